@@ -1,0 +1,66 @@
+"""The `thresholdout` command."""
+
+import sys
+import warnings
+
+import click
+
+import thresholdout as th
+
+from . import demo, holdout, training
+from .shared import note
+
+BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
+
+
+@click.group(
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+    commands=[
+        training.screen,
+        training.stepwise,
+        holdout.study,
+        holdout.confirm,
+        holdout.score,
+        holdout.budget,
+        demo.demo,
+    ],
+)
+@click.version_option(th.__version__, prog_name="thresholdout")
+def command() -> None:
+    """Screen wide data, and reuse a holdout safely.
+
+    \b
+    thresholdout study work cohort.bed --target pheno.tsv --covariates pcs.tsv
+    thresholdout screen work --out hits.tsv
+    thresholdout confirm work --top 200 --out confirmed.tsv
+    thresholdout score work --sizes 10,100,1000 --export weights.tsv
+
+    Exit codes: 0 done, 1 bad input, 2 bad usage, 3 budget exhausted, 4 ledger refused.
+    """
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+    try:
+        command.main(prog_name="thresholdout", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        ImportError,
+        th.BudgetExhausted,
+        th.LedgerError,
+    ) as error:
+        note(f"Error: {error}")
+        sys.exit(
+            {th.BudgetExhausted: EXHAUSTED, th.LedgerError: BAD_LEDGER}.get(type(error), BAD_INPUT)
+        )

@@ -1,0 +1,99 @@
+"""Runs the block loop on Dask. Workers only return sums, so a task is safe to rerun."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate, product
+from typing import Any
+
+import numpy as np
+
+from ._storage.block import Block, Dense
+from ._storage.matrix import Matrix
+from ._support import need, slices
+
+dask = need("dask", "dask")
+
+# Results wait in memory for a whole wave, so a wave has a bounded number of blocks.
+WAVE = 512
+
+
+class DaskMatrix(Matrix):
+    """A Dask array, with one block for each of its chunks."""
+
+    shareable = True
+
+    def __init__(self, array: Any, marker: float | None) -> None:
+        # Filtering can leave empty chunks.
+        array = array.rechunk(tuple(tuple(filter(None, sizes)) for sizes in array.chunks))
+        super().__init__(*([0, *map(int, accumulate(sizes))] for sizes in array.chunks))
+        self.chunks = array.to_delayed()
+        self.marker = marker
+
+    def block(self, band: int, strip: int) -> Block:
+        return _wrap(self.chunks[band, strip].compute(), self.marker)
+
+    def compute(
+        self, kernel: Callable[..., Any], bands: Mapping[int, Any], strips: Mapping[int, Any]
+    ) -> Iterator[Any]:
+        def block(band: int, strip: int) -> Any:
+            return dask.delayed(_wrap)(self.chunks[band, strip], self.marker)
+
+        return _in_waves(block, kernel, bands, strips)
+
+
+def is_connected() -> bool:
+    """Whether this process drives a cluster. Code on a worker does its own reading."""
+    distributed = need("distributed", "dask")
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")
+    return False
+
+
+def compute(
+    matrix: Matrix, kernel: Callable[..., Any], bands: Mapping[int, Any], strips: Mapping[int, Any]
+) -> Iterator[Any]:
+    """Each worker opens its own part of a matrix that lies on a shared file system."""
+    shared = _opaque(matrix)
+    return _in_waves(lambda *at: dask.delayed(_load)(shared, *at), kernel, bands, strips)
+
+
+def _in_waves(
+    block: Callable[[int, int], Any],
+    kernel: Callable[..., Any],
+    bands: Mapping[int, Any],
+    strips: Mapping[int, Any],
+) -> Iterator[Any]:
+    down = {band: _opaque(part) for band, part in bands.items()}
+    cells = list(product(strips, bands))
+    for wave in slices(len(cells), WAVE):
+        tasks = [
+            dask.delayed(_apply)(kernel, block(band, strip), down[band], _Sealed(strips[strip]))
+            for strip, band in cells[wave]
+        ]
+        yield from dask.compute(*tasks)
+
+
+class _Sealed:
+    """Keeps Dask from searching a value for tasks and rebuilding it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _opaque(value: Any) -> Any:
+    """One node of the graph, so that a value that many tasks need travels once."""
+    return dask.delayed(_Sealed(value), traverse=False)
+
+
+def _wrap(chunk: Any, marker: float | None) -> Block:
+    return Dense(np.asanyarray(chunk), marker)
+
+
+def _load(matrix: _Sealed, band: int, strip: int) -> Block:
+    block: Block = matrix.value.block(band, strip)
+    return block
+
+
+def _apply(kernel: Callable[..., Any], block: Block, down: _Sealed, across: _Sealed) -> Any:
+    return kernel(block, down.value, across.value)

@@ -1,0 +1,1 @@
+"""Datasets: a matrix with its target, names and row labels, and views of its rows."""

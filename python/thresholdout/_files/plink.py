@@ -1,0 +1,133 @@
+"""PLINK 1 filesets: .bed, .bim and .fam."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.table import Table
+from .._data.vectors import as_numbers, to_number
+from .._storage.sources import BedFiles
+from .._types import Array, Floats
+from .text import is_numeric, read_text
+
+MAGIC = b"\x6c\x1b\x01"
+FIELDS = 6
+WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
+
+
+class Fileset(NamedTuple):
+    matrix: BedFiles
+    people: Table  # FID, IID, sex and phenotype, as text
+    names: list[str]
+    variants: dict[str, list[str]]
+
+
+def read_fileset(paths: list[Path]) -> Fileset:
+    """Several files, such as one a chromosome, must list the same people in the same order."""
+    fams = [_sibling(path, ".fam") for path in paths]
+    people = _columns(fams[0])
+    counts, bim = {}, [list[str]() for _ in range(FIELDS)]
+    for path, fam in zip(paths, fams, strict=True):
+        if fam != fams[0] and _columns(fam)[:2] != people[:2]:
+            raise ValueError(
+                f"{fam} does not list the same people, in the same order, as {fams[0]}"
+            )
+        own = _columns(_sibling(path, ".bim"))
+        own[3] = _positions(own[3], _sibling(path, ".bim"))
+        counts[path] = len(own[0])
+        _check_bed(path, len(people[0]), len(own[0]))
+        for column, more in zip(bim, own, strict=True):
+            column += more
+    fam_table = Table.of_columns(
+        {
+            name: np.array(people[at], dtype=str)
+            for name, at in (("FID", 0), ("IID", 1), ("sex", 4), ("phenotype", 5))
+        }
+    )
+    variants = {"chromosome": bim[0], "position": bim[3], "allele": bim[4], "other_allele": bim[5]}
+    return Fileset(BedFiles(len(people[0]), counts), fam_table, bim[1], variants)
+
+
+def _sibling(bed: Path, suffix: str) -> Path:
+    return bed.with_suffix(suffix.upper() if bed.suffix.isupper() else suffix)
+
+
+def _columns(path: Path) -> list[list[str]]:
+    """The first six fields of each line, split on any white space."""
+    text = read_text(path).strip()
+    if not text:
+        raise ValueError(f"{path} is empty")
+    # A mark at each line's end shows at once whether all lines have just six fields.
+    fields = (text.replace("\n", " \0 ") + " \0").split()
+    lines = text.count("\n") + 1
+    if (
+        len(fields) == (FIELDS + 1) * lines
+        and fields[FIELDS :: FIELDS + 1].count("\0") == lines
+        and "\0" not in text
+    ):
+        return [fields[at :: FIELDS + 1] for at in range(FIELDS)]
+    rows = [line.split()[:FIELDS] for line in text.split("\n")]
+    for number, row in enumerate(rows, 1):
+        if 0 < len(row) < FIELDS or any("\0" in field for field in row):
+            raise ValueError(f"{path}: line {number} does not have {FIELDS} fields of text")
+    return [list(column) for column in zip(*filter(None, rows), strict=True)]
+
+
+def _positions(words: list[str], path: Path) -> list[str]:
+    if WHOLE_NUMBERS.fullmatch("\n".join(words) + "\n"):
+        return words
+    # R writes 100000 as 1e+05.
+    for word in words:
+        if not abs(to_number(word)) < 1e18:
+            raise ValueError(f"{path}: the position {word!r} is not a number")
+    return [str(int(float(word))) for word in words]
+
+
+def _check_bed(path: Path, people: int, variants: int) -> None:
+    with path.open("rb") as file:
+        magic = file.read(len(MAGIC))
+    if magic == MAGIC[:2] + b"\x00":
+        raise ValueError(
+            f"{path} is in the old person-major order; rewrite it with plink --make-bed"
+        )
+    if magic != MAGIC:
+        raise ValueError(
+            f"{path} is not a PLINK .bed file: its magic number is {magic.hex()!r}, not '6c1b01'"
+        )
+    size, expected = path.stat().st_size, len(MAGIC) + -(-people // 4) * variants
+    if size != expected:
+        cause = (
+            "it is truncated, or the counts disagree" if size < expected else "the counts disagree"
+        )
+        raise ValueError(
+            f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the "
+            f"{variants:,} variants of its .bim need {expected:,}: {cause}"
+        )
+
+
+def phenotype(values: Array) -> Array:
+    """PLINK's coding: -9 is missing; and where the rest are 0, 1 and 2, they are missing, control and case."""
+    values = without_minus_nine(values)
+    if (
+        values.dtype.kind == "f"
+        and (values == 2).any()
+        and np.isin(values[~np.isnan(values)], (0, 1, 2)).all()
+    ):
+        return np.where(values == 0, np.nan, values - 1)
+    return values
+
+
+def without_minus_nine(values: Array) -> Array:
+    if values.dtype.kind == "U":
+        if not all(map(is_numeric, set(values.tolist()))):
+            return np.where(np.isin(np.char.lower(values), ("-9", "na", "nan", "none")), "", values)
+        values = as_numbers(values)
+    return np.where(values == -9, np.nan, values)
+
+
+def sex(values: Array) -> Floats:
+    """1 is male and 2 is female."""
+    codes = {"1": 1.0, "m": 1.0, "2": 2.0, "f": 2.0}
+    return np.array([codes.get(word.lower(), np.nan) for word in values.tolist()])

@@ -1,0 +1,1 @@
+"""Work on training rows: screening, stepwise regression, and judging predictions."""

@@ -1,0 +1,101 @@
+"""What a pass over the columns is asked for, and what it returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._types import Floats, Indices
+
+# The slots of a record, as rust/core/src/query/columns/record.rs lays them out.
+CENTRE, COUNT, SUM, SQUARES, LEAST, GREATEST, LINEAR = range(7)
+# Bounds on the rounding error of a mean, as a share of the range of its terms.
+SINGLE_ROUNDING = 5e-6
+DOUBLE_ROUNDING = 1e-12
+
+
+class Request(NamedTuple):
+    """Cells are clipped, then centred, and a missing cell counts as the centre."""
+
+    weights: Floats | None = None  # one row vector a row
+    squared: int = 0  # this many leading vectors also weigh the squared cells
+    centre: Floats | None = None  # left out, each column's own mean
+    clip: tuple[Floats, Floats] | None = None
+    extremes: bool = False
+    exact: bool = False  # sum in f64 throughout
+    rough: int = 0  # this many trailing vectors may be summed in f32 on any storage
+
+    @property
+    def vectors(self) -> int:
+        return 0 if self.weights is None else len(self.weights)
+
+    def for_rows(self, part: slice) -> "Request":
+        if self.weights is None:
+            return self
+        return self._replace(weights=np.ascontiguousarray(self.weights[:, part]))
+
+    def for_columns(self, part: slice | Indices) -> "Request":
+        return self._replace(
+            centre=None if self.centre is None else self.centre[part],
+            clip=self.clip and (self.clip[0][part], self.clip[1][part]),
+        )
+
+
+class Sums:
+    """For each column, sums of `u`, a cell less the centre, over the cells that are present."""
+
+    __slots__ = ("records", "vectors")
+
+    def __init__(self, records: Floats, vectors: int) -> None:
+        self.records = records
+        self.vectors = vectors
+
+    @property
+    def centre(self) -> Floats:
+        return self.records[:, CENTRE]
+
+    @property
+    def count(self) -> Floats:
+        return self.records[:, COUNT]
+
+    @property
+    def total(self) -> Floats:
+        return self.records[:, SUM]
+
+    @property
+    def squares(self) -> Floats:
+        return self.records[:, SQUARES]
+
+    @property
+    def least(self) -> Floats:
+        return self.records[:, LEAST]
+
+    @property
+    def greatest(self) -> Floats:
+        return self.records[:, GREATEST]
+
+    @property
+    def linear(self) -> Floats:
+        """The sum of `u w`, for each row vector `w`."""
+        return self.records[:, LINEAR : LINEAR + self.vectors]
+
+    @property
+    def weight(self) -> Floats:
+        """The sum of each row vector."""
+        return self.records[:, LINEAR + self.vectors : LINEAR + 2 * self.vectors]
+
+    @property
+    def quadratic(self) -> Floats:
+        """The sum of `u u w`, for the vectors that were asked for."""
+        return self.records[:, LINEAR + 2 * self.vectors :]
+
+    def merge(self, other: "Sums", centre: Floats | None) -> None:
+        """Take in the sums of further rows, and move to `centre` or else to the mean."""
+        _core.merge_sums(self.records, other.records, self.vectors, self.quadratic.shape[1], centre)
+
+    @staticmethod
+    def join(parts: "list[Sums]") -> "Sums":
+        """The sums of blocks that lie side by side."""
+        if len(parts) == 1:
+            return parts[0]
+        return Sums(np.concatenate([part.records for part in parts]), parts[0].vectors)

@@ -1,0 +1,83 @@
+//! The Python face of the core: borrow the arrays, release the GIL, map the errors.
+
+mod guard;
+mod scans;
+mod statistics;
+mod tables;
+
+use numpy::{Element, PyReadonlyArrayDyn};
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use thresholdout_core::Error;
+use thresholdout_core::tile::{self, Runtime};
+
+type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
+type Result<T> = std::result::Result<T, Failure>;
+
+/// Lets `?` take both Python's errors and the core's.
+struct Failure(PyErr);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(match error {
+            Error::Input(_) => PyValueError::new_err(error.to_string()),
+            Error::System(_) => PyOSError::new_err(error.to_string()),
+        })
+    }
+}
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self(error)
+    }
+}
+
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        failure.0
+    }
+}
+
+/// The entries of an aligned array in C order.
+fn entries<'a, T: Element>(array: &'a Array<T>) -> Result<&'a [T]> {
+    use numpy::PyUntypedArrayMethods;
+    let entries = array.as_slice().ok().filter(|_| array.is_c_contiguous());
+    entries.ok_or_else(|| Error::Input("an array must be aligned and in C order".into()).into())
+}
+
+fn optional<'a, T: Element>(array: &'a Option<Array<T>>) -> Result<Option<&'a [T]>> {
+    array.as_ref().map(entries).transpose()
+}
+
+/// Made while the GIL is held, so that no fork can happen with the pool's lock taken.
+fn runtime(_: Python) -> Result<Runtime> {
+    Ok(Runtime::from_environment()?)
+}
+
+#[pyfunction]
+fn instruction_sets() -> Vec<&'static str> {
+    tile::instruction_sets().into_iter().map(|set| set.0).collect()
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::guard::{answer, charge_bits, exceeds, intervals, laplace, play};
+    #[pymodule_export]
+    use super::instruction_sets;
+    #[pymodule_export]
+    use super::scans::{column_sums, merge_sums, pack, row_hashes, scores, take};
+    #[pymodule_export]
+    use super::statistics::{saddlepoint_log_p, student_log_p};
+    #[pymodule_export]
+    use super::tables::{parse_table, write_table};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const PACKED_TOP: u8 = thresholdout_core::query::PACKED_TOP;
+    #[pymodule_export]
+    const PACKED_MISSING: u8 = thresholdout_core::query::PACKED_MISSING;
+    #[pymodule_export]
+    const SAMPLING_SHARE: f64 = thresholdout_core::interval::SAMPLING_SHARE;
+}

@@ -1,0 +1,148 @@
+//! Column sums of a sparse matrix, in time proportional to its stored cells.
+
+use std::ops::Range;
+
+use super::record::{CENTRE, COUNT, GREATEST, LEAST, LINEAR, SQUARES, SUM};
+use super::{ColumnSums, Layout, Request, Tiling};
+use crate::Result;
+use crate::matrix::{Cell, Order, Position, Rows, Sparse};
+use crate::tile::Runtime;
+
+/// Each row's weights side by side, after a 1 if the row is selected and a 0 if not.
+struct RowWeights {
+    table: Vec<f64>,
+    stride: usize,
+    totals: Vec<f64>,
+}
+
+impl<T: Cell, I: Position> ColumnSums for Sparse<'_, T, I> {
+    fn column_sums(
+        &self,
+        runtime: &Runtime,
+        rows: Rows,
+        request: &Request,
+        out: &mut [f64],
+    ) -> Result<()> {
+        request.check(rows, self.shape.1, out)?;
+        // A strip of a CSR matrix costs a search in every row, so it must hold many cells a row.
+        let strips = match self.order {
+            Order::RowMajor => (self.stored() / self.shape.0 / 64).clamp(2, 32),
+            Order::ColumnMajor => 32,
+        };
+        Tiling { height: rows.count(), width: self.shape.1.div_ceil(strips) }.run(
+            runtime,
+            rows,
+            request,
+            out,
+            |band| RowWeights::new(self.shape.0, rows, band, request),
+            |weights, strip, out| self.strip(rows, weights, strip, request, out),
+        );
+        Ok(())
+    }
+}
+
+impl RowWeights {
+    fn new(height: usize, rows: Rows, band: Range<usize>, request: &Request) -> Self {
+        let stride = 1 + request.layout.vectors;
+        let mut table = vec![0.0; height * stride];
+        rows.iter().for_each(|row| table[row * stride] = 1.0);
+        for vector in 0..request.layout.vectors {
+            for (row, &weight) in rows.iter().zip(request.vector(vector)) {
+                table[row * stride + 1 + vector] = weight;
+            }
+        }
+        let totals = std::iter::once(band.len() as f64).chain(request.totals(band)).collect();
+        Self { table, stride, totals }
+    }
+
+    /// `None` for a row that is not selected.
+    #[inline(always)]
+    fn of(&self, row: usize) -> Option<&[f64]> {
+        let start = row.checked_mul(self.stride)?;
+        self.table.get(start..)?.get(..self.stride).filter(|weights| weights[0] != 0.0)
+    }
+}
+
+impl<T: Cell, I: Position> Sparse<'_, T, I> {
+    fn strip(
+        &self,
+        rows: Rows,
+        weights: &RowWeights,
+        strip: Range<usize>,
+        request: &Request,
+        out: &mut [f64],
+    ) {
+        let (layout, width) = (request.layout, request.layout.width());
+        // The weights of each column's stored cells; the rest of the totals belongs to its zeros.
+        let mut stored = vec![0.0; strip.len() * weights.stride];
+        for (column, record) in strip.clone().zip(out.chunks_mut(width)) {
+            let mostly_zero =
+                self.order == Order::ColumnMajor && 2 * self.line(column).0.len() < rows.count();
+            record[CENTRE] = request
+                .shift(column, rows, |row| if mostly_zero { 0.0 } else { self.get(row, column) });
+        }
+        let mut visit = |at: usize, value: T, weights: &[f64]| {
+            let record = &mut out[at * width..][..width];
+            for (sum, weight) in stored[at * weights.len()..].iter_mut().zip(weights) {
+                *sum += weight;
+            }
+            add(record, layout, value.value(), request.bounds(strip.start + at), weights);
+        };
+        if self.order == Order::ColumnMajor {
+            for (at, column) in strip.clone().enumerate() {
+                let (indices, values) = self.line(column);
+                for (index, &value) in indices.iter().zip(values) {
+                    if let Some(weights) = weights.of(index.index()) {
+                        visit(at, value, weights);
+                    }
+                }
+            }
+        } else {
+            for (row, weights) in rows.iter().filter_map(|row| Some((row, weights.of(row)?))) {
+                let (indices, values) = self.line(row);
+                let first = indices.partition_point(|index| index.index() < strip.start);
+                for (index, &value) in indices[first..].iter().zip(&values[first..]) {
+                    if !strip.contains(&index.index()) {
+                        break;
+                    }
+                    visit(index.index() - strip.start, value, weights);
+                }
+            }
+        }
+        for ((column, record), zeros) in
+            strip.zip(out.chunks_mut(width)).zip(stored.chunks_mut(weights.stride))
+        {
+            zeros.iter_mut().zip(&weights.totals).for_each(|(sum, total)| *sum = total - *sum);
+            if zeros[0] > 0.0 {
+                add(record, layout, 0.0, request.bounds(column), zeros);
+            }
+        }
+    }
+}
+
+/// Adds `weights[0]` cells of one value, whose row vectors sum to `weights[1..]`.
+#[inline(always)]
+fn add(record: &mut [f64], layout: Layout, value: f64, (low, high): (f64, f64), weights: &[f64]) {
+    let (count, weights) = (weights[0], &weights[1..]);
+    if value.is_nan() {
+        record[layout.weight()..].iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
+        record[COUNT] += count;
+        return;
+    }
+    let cell = if value < low {
+        low
+    } else if value > high {
+        high
+    } else {
+        value
+    } - record[CENTRE];
+    record[SUM] += count * cell;
+    record[SQUARES] += count * cell * cell;
+    record[LEAST] = if cell < record[LEAST] { cell } else { record[LEAST] };
+    record[GREATEST] = if cell > record[GREATEST] { cell } else { record[GREATEST] };
+    record[LINEAR..].iter_mut().zip(weights).for_each(|(sum, weight)| *sum += cell * weight);
+    record[layout.quadratic()..]
+        .iter_mut()
+        .zip(weights)
+        .for_each(|(sum, weight)| *sum += cell * cell * weight);
+}

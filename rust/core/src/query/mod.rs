@@ -1,0 +1,33 @@
+//! The passes over a matrix. Each writes into memory that the caller owns.
+
+pub mod columns;
+mod hashes;
+mod pack;
+mod scores;
+
+pub use hashes::row_hashes;
+pub use pack::{Outlier, PACKED_MISSING, PACKED_TOP, pack};
+pub use scores::{Coefficients, scores};
+
+use crate::matrix::{Decode, Order, Rows, check_indices};
+use crate::tile::Runtime;
+use crate::{Result, ensure};
+
+/// Copies the chosen cells into `out`, one column after another.
+pub fn take(
+    runtime: &Runtime,
+    matrix: &dyn Decode,
+    rows: Rows,
+    columns: &[i64],
+    out: &mut [f64],
+) -> Result<()> {
+    check_indices(columns, matrix.shape().1, "column")?;
+    ensure!(out.len() == rows.count() * columns.len(), "the output has the wrong size");
+    if !out.is_empty() {
+        let width = if matrix.order() == Order::RowMajor { 16 } else { 4 };
+        let cells = out.len() * 8;
+        let tasks = columns.chunks(width).zip(out.chunks_mut(width * rows.count()));
+        runtime.map(cells, tasks, |(columns, out)| matrix.decode(rows, columns, out, rows.count()));
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+use crate::{Error, Result, ensure};
+
+pub struct Syntax<'a> {
+    /// `None` splits on runs of white space.
+    pub separator: Option<u8>,
+    /// The number of fields in a row.
+    pub width: usize,
+    /// Columns that stay text even where they look like numbers.
+    pub text: &'a [usize],
+    /// Spellings of a missing value, in any letter case.
+    pub missing: &'a [String],
+    /// The number of the first line, for messages.
+    pub first_line: usize,
+}
+
+pub struct Parsed {
+    /// Row after row, with NaN where a cell is missing or is text.
+    pub numbers: Vec<f64>,
+    /// Each column in which some cell is text, with its cells joined by NUL.
+    pub text: Vec<(usize, String)>,
+}
+
+/// Every cell decides its column's type, so a late fraction or word is never misread.
+pub fn parse(body: &str, syntax: &Syntax) -> Result<Parsed> {
+    ensure!(
+        syntax.width > 0 && syntax.text.iter().all(|&column| column < syntax.width),
+        "a text column is outside the table"
+    );
+    ensure!(!body.contains('\0'), "it holds a NUL byte, so it is not UTF-8 text");
+    let mut is_text = vec![false; syntax.width];
+    syntax.text.iter().for_each(|&column| is_text[column] = true);
+    let mut numbers = Vec::new();
+    for_each_cell(body, syntax, |column, cell| {
+        let number = if is_text[column] { None } else { number(cell) };
+        if number.is_none() && !is_text[column] {
+            is_text[column] =
+                !syntax.missing.iter().any(|spelling| spelling.eq_ignore_ascii_case(cell));
+        }
+        numbers.push(number.unwrap_or(f64::NAN));
+    })?;
+    let mut joined = vec![String::new(); syntax.width];
+    if is_text.contains(&true) {
+        for_each_cell(body, syntax, |column, cell| {
+            if is_text[column] {
+                joined[column].extend([cell, "\0"]);
+            }
+        })?;
+    }
+    let text = joined.into_iter().enumerate().filter(|column| is_text[column.0]).collect();
+    Ok(Parsed { numbers, text })
+}
+
+fn number(cell: &str) -> Option<f64> {
+    match cell.as_bytes() {
+        &[digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
+        _ => cell.parse().ok(),
+    }
+}
+
+fn for_each_cell(body: &str, syntax: &Syntax, mut visit: impl FnMut(usize, &str)) -> Result<()> {
+    let Some(separator) = syntax.separator else {
+        return body.lines().enumerate().try_for_each(|(line, row)| {
+            visit_row(row.split_ascii_whitespace(), line, syntax, &mut visit)
+        });
+    };
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(body.as_bytes());
+    let mut record = csv::StringRecord::new();
+    while reader.read_record(&mut record).map_err(|error| Error::Input(error.to_string()))? {
+        let line = record.position().map_or(0, |position| position.line() as usize - 1);
+        visit_row(record.iter().map(str::trim), line, syntax, &mut visit)?;
+    }
+    Ok(())
+}
+
+/// Skips a row of blanks, and blanks past the last column.
+fn visit_row<'a>(
+    cells: impl Iterator<Item = &'a str> + Clone,
+    line: usize,
+    syntax: &Syntax,
+    visit: &mut impl FnMut(usize, &str),
+) -> Result<()> {
+    if cells.clone().all(str::is_empty) {
+        return Ok(());
+    }
+    let mut count = 0;
+    for (column, cell) in cells.enumerate() {
+        if column < syntax.width {
+            visit(column, cell);
+        } else if cell.is_empty() {
+            continue;
+        }
+        count = column + 1;
+    }
+    ensure!(
+        count == syntax.width,
+        "line {} has {count} fields, but the table has {}",
+        syntax.first_line + line,
+        syntax.width
+    );
+    Ok(())
+}

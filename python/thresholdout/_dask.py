@@ -1,5 +1,6 @@
 """Runs the block loop on Dask. Workers only return sums, so a task is safe to rerun."""
 
+import pickle
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, product
 from typing import Any
@@ -71,7 +72,7 @@ def _in_waves(
             dask.delayed(_apply)(kernel, block(band, strip), down[band], _Sealed(strips[strip]))
             for strip, band in cells[wave]
         ]
-        yield from dask.compute(*tasks)
+        yield from (result.value for result in dask.compute(*tasks))
 
 
 class _Sealed:
@@ -79,6 +80,14 @@ class _Sealed:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Arrays that Dask sends itself can arrive unaligned or read-only.
+        return _unseal, (pickle.dumps(self.value, protocol=4),)
+
+
+def _unseal(pickled: bytes) -> _Sealed:
+    return _Sealed(pickle.loads(pickled))
 
 
 def _opaque(value: Any) -> Any:
@@ -96,4 +105,4 @@ def _load(matrix: _Sealed, band: int, strip: int) -> Block:
 
 
 def _apply(kernel: Callable[..., Any], block: Block, down: _Sealed, across: _Sealed) -> Any:
-    return kernel(block, down.value, across.value)
+    return _Sealed(kernel(block, down.value, across.value))

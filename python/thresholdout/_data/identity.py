@@ -60,9 +60,9 @@ def is_nested(one: Dataset, other: Dataset) -> bool:
     if len(widths) > 1:
         return False
     smaller, larger = sorted(map(glance, (one, other)), key=len)
-    # Rows with few possible values match by chance, unless every count matches too.
+    # Rows with few possible values match by chance, unless they match in order too.
     if len(np.unique(smaller)) < 0.9 * len(smaller):
-        return np.array_equal(np.sort(smaller), np.sort(larger))
+        return np.array_equal(smaller, larger)
     return bool(np.isin(smaller, larger).all())
 
 
@@ -98,22 +98,18 @@ def _copied_rows(train: Dataset, holdout: Dataset) -> int:
     ordered = np.sort(np.concatenate(hashes))
     if (ordered[1:] != ordered[:-1]).all():
         return 0
-    hashes = [_all_hashes(train), _all_hashes(holdout)]
-    (ones, one_counts), (others, other_counts) = (
-        np.unique(part, return_counts=True) for part in hashes
-    )
-    _, here, there = np.intersect1d(ones, others, assume_unique=True, return_indices=True)
-    across = float(one_counts[here] @ other_counts[there].astype(float))
-    within = sum(float(counts @ (counts - 1.0)) / 2 for counts in (one_counts, other_counts))
-    if not across:
-        return 0
-    # Were the rows dealt at random, an equal pair would straddle the sets this often.
+    trained, held = _all_hashes(train), _all_hashes(holdout)
+    if np.array_equal(trained, held) and len(np.unique(held)) > 1:
+        return len(held)
+    _, which, counts = np.unique(np.append(trained, held), return_inverse=True, return_counts=True)
+    in_training = np.bincount(which[: len(trained)], minlength=len(counts))
+    shared = int(np.count_nonzero((in_training > 0) & (in_training < counts)))
+    # Were the rows dealt at random, a row that occurs twice would straddle the sets this often.
     chance = 2 * len(train) * len(holdout) / (len(train) + len(holdout)) ** 2
-    excess = across - chance * (across + within)
-    is_copy = (
-        excess > 4 * math.sqrt(chance * (1 - chance) * (across + within)) + 0.1 * chance * within
-    )
-    return len(here) if is_copy or (not within and _is_rich(train)) else 0
+    pairs, straddling = (counts == 2).sum(), ((counts == 2) & (in_training == 1)).sum()
+    if straddling > chance * pairs + 5 * math.sqrt(chance * (1 - chance) * pairs) + 2:
+        return shared
+    return shared if shared and (counts - 1).sum() == straddling and _is_rich(train) else 0
 
 
 def _is_rich(data: Dataset) -> bool:

@@ -105,6 +105,11 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
             f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the "
             f"{variants:,} variants of its .bim need {expected:,}: {cause}"
         )
+    # A .fam that is a line or two short can still fit the size, but calls then fill the padding.
+    stride = -(-people // 4)
+    last_bytes = np.memmap(path, np.uint8, "r", len(MAGIC))[stride - 1 :: stride][:256]
+    if people % 4 and np.ptp(last_bytes >> 2 * (people % 4)):
+        raise ValueError(f"{path} holds more people than the {people:,} of its .fam")
 
 
 def phenotype(values: Array) -> Array:

@@ -195,13 +195,14 @@ class Ledger:
         try:
             *numbers, tallies = self._db.execute(_LATEST).fetchone()
             state = State._make([*numbers, _decode(tallies)[0]])
-            if (
-                min(numbers) >= 0
-                and state.overfits_spent <= state.overfit_limit
-                and state.queries_spent <= state.query_limit
-            ):
+            counts = [
+                (state.overfits_spent, state.overfit_limit),
+                (state.queries_spent, state.query_limit),
+                *state.tallies.values(),
+            ]
+            if min(numbers) >= 0 and all(0 <= part <= whole <= UNLIMITED for part, whole in counts):
                 return state
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, AttributeError):
             pass
         raise LedgerError(f"the ledger {self.path} is damaged")
 

@@ -172,7 +172,7 @@ def _caller(model: Any, response: Response, want: Want) -> Callable[[Any, Any], 
     classes = np.asarray(getattr(model, "classes_", response.labels))
 
     def call(X: Any, y: Array) -> Array:
-        chances = np.asarray(model.predict_proba(X))
+        chances = np.asarray(model.predict_proba(X), dtype=np.float64)
         if want == "expected":
             return chances @ response.encode(as_vector(classes))
         if want == "score" or chances.ndim == 1:

@@ -75,7 +75,7 @@ class RowFunction:
         return self._checked(self.function(self.read(data, at), _read_target(data, at)), count)
 
     def _checked(self, result: Any, count: int) -> Array:
-        values = np.asarray(result)
+        values = result.toarray() if hasattr(result, "toarray") else np.asarray(result)
         shaped = values[:, None] if values.ndim == 1 else values
         if (
             shaped.ndim != 2

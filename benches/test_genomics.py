@@ -1,0 +1,89 @@
+"""A .bed of 20,000 people by 100,000 variants, beside plink2, which also makes the input."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bed_reader import open_bed
+
+import peers
+import thresholdout as th
+from peers import close, rng
+
+pytestmark = pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed")
+COMMAND = Path(sys.executable).with_name("thresholdout")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bed")
+    for name, missing in (("complete", 0), ("missing", 0.01)):
+        run(folder, f"plink2 --dummy 20000 100000 {missing} scalar-pheno --make-bed --out {name}")
+    ids = {"FID": 0, "IID": [f"per{at}" for at in range(20_000)]}
+    components = {f"PC{at}": rng.standard_normal(20_000).round(6) for at in range(10)}
+    pd.DataFrame(ids | components).to_csv(folder / "pcs.tsv", sep="\t", index=False)
+    # As in an installed package, which is compiled when it is installed.
+    run(folder, f"{sys.executable} -m compileall -q {Path(th.__file__).parent}")
+    yield folder
+    shutil.rmtree(folder)
+
+
+def run(folder, line):
+    subprocess.run(line.split(), cwd=folder, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "adjusted"), [("complete", False), ("complete", True), ("missing", False)]
+)
+def test_command_line_screen(race, folder, name, adjusted):
+    ours = f"{COMMAND} screen {name}.bed --out hits.tsv" + adjusted * " --covariates pcs.tsv"
+    theirs = f"plink2 --bfile {name} --glm omit-ref " + (
+        "hide-covar --covar pcs.tsv" if adjusted else "allow-no-covars"
+    )
+    race(lambda: run(folder, ours), {"plink2 --glm": (lambda: run(folder, theirs), 4)})
+    t = pd.read_csv(folder / "hits.tsv", sep="\t")["t"]
+    reference = pd.read_csv(folder / "plink2.PHENO1.glm.linear", sep="\t")["T_STAT"]
+    assert (t - reference).abs().max() < (0.05 if name == "missing" else 1e-4)
+
+
+def test_bed_scan(race, folder):
+    data = th.read(folder / "missing.bed")
+
+    def rival():
+        parts = []
+        with open_bed(folder / "missing.bed") as bed:
+            for start in range(0, bed.sid_count, 200):
+                X = bed.read(np.s_[:, start : start + 200])
+                missing = np.isnan(X)
+                np.copyto(X, 0, where=missing)
+                np.copyto(X, X.sum(0) / (len(X) - missing.sum(0)).astype(np.float32), where=missing)
+                parts.append(peers.numpy_t(X, data.y))
+        return np.concatenate(parts)
+
+    race(lambda: th.screen(data).t, {"bed-reader and NumPy": (rival, 50)}, close)
+
+
+def test_bed_fingerprint(race, folder):
+    data = th.read(folder / "missing.bed")
+    train, holdout = data.split()
+    budget = th.Budget(ledger=folder / "a.db")
+    race(
+        lambda: th.Thresholdout(train, holdout, budget),
+        {"one screen": (lambda: th.screen(data), 0.5)},
+    )
+
+
+def test_bed_scores(race, folder):
+    data = th.read(folder / "complete.bed")
+    model = th.screen(data).score([1000, 10_000, 100_000], folds=2)
+    model.write(folder / "weights.tsv")
+    theirs = "plink2 --bfile complete --score weights.tsv 1 2 header-read --score-col-nums 3-5"
+    race(
+        lambda: model.predict(th.read(folder / "complete.bed")),
+        {"plink2 --score": lambda: run(folder, theirs)},
+        rounds=2,
+    )

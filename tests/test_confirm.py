@@ -1,0 +1,145 @@
+"""All runs are seeded, and a level passes if it is within sampling error of 5%."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import stats
+
+import thresholdout as th
+from helpers import genotypes, noise_sets
+from simulations import confirmation_power
+
+
+def confirmed(data, top=100, holdout=0.5, seed=0):
+    train, held = data.split(holdout, seed=seed)
+    return th.Thresholdout(train, held).confirm(th.screen(train).top(top)).confirmed.sum()
+
+
+def assert_level(false_runs):
+    assert np.count_nonzero(false_runs) <= stats.binom.isf(0.05, len(false_runs), 0.05)
+
+
+TRAITS = {
+    "normal": lambda rng, rows: rng.standard_normal(rows),
+    "skewed": lambda rng, rows: rng.lognormal(0, 1.5, rows),
+    "rare": lambda rng, rows: rng.random(rows) < 0.02,
+}
+
+
+@pytest.mark.parametrize("trait", TRAITS.values(), ids=list(TRAITS))
+@pytest.mark.parametrize("frequency", [0.005, 0.3])
+def test_level(trait, frequency, rng):
+    X = rng.binomial(2, frequency, (1600, 300)).astype(np.int8)
+    assert_level([confirmed(th.Dataset(X, trait(rng, 1600)), 30) for _ in range(200)])
+
+
+@pytest.mark.parametrize("trait", TRAITS.values(), ids=list(TRAITS))
+@pytest.mark.parametrize("trained", [50, 200])
+def test_level_with_a_small_training_set_and_many_covariates(trait, trained, rng):
+    rows, runs = 5000, []
+    covariates = rng.standard_normal((rows, 10))
+    X = rng.standard_normal((rows, 40)) + covariates @ rng.standard_normal((10, 40))
+    for seed in range(100):
+        y = trait(rng, rows) + covariates.sum(1) + 0.01 * rng.standard_normal(rows)
+        runs.append(
+            confirmed(th.Dataset(X, y, covariates=covariates), 10, 1 - trained / rows, seed)
+        )
+    assert_level(runs)
+
+
+def test_level_with_a_rare_trait_and_rare_variants_in_one_population(rng):
+    population = rng.random(3000) < 0.2
+    X = rng.binomial(2, np.where(population, 0.05, 0.002)[:, None], (3000, 200))
+    chance = np.where(population, 0.15, 0.005)
+    assert_level(
+        [
+            confirmed(th.Dataset(X, rng.random(3000) < chance, covariates=population), 30)
+            for _ in range(200)
+        ]
+    )
+
+
+def test_level_with_groups(rng):
+    groups = np.repeat(np.arange(200), rng.integers(1, 15, 200))
+    X = rng.standard_normal((200, 200))[groups] + 0.5 * rng.standard_normal((len(groups), 200))
+    traits = [rng.standard_normal(200)[groups] for _ in range(150)]
+    assert_level([confirmed(th.Dataset(X, y, groups=groups), 20) for y in traits])
+    assert np.mean([confirmed(th.Dataset(X, y), 20) > 0 for y in traits[:10]]) > 0.8
+    assert confirmed(th.Dataset(X, traits[0] + X[:, 0], groups=groups), 1) == 1
+
+
+def test_level_when_the_file_is_sorted(rng):
+    y = np.arange(2000) < 1000
+    assert_level([confirmed(th.Dataset(genotypes(rng, 2000, 20), y), 20) for _ in range(100)])
+
+
+def test_power_is_near_that_of_a_holdout_spent_once():
+    ours, once = confirmation_power(3.5, first=True, runs=200, columns=1000)
+    assert once - 0.15 < ours <= once + 0.03
+    assert confirmation_power(5, first=False, runs=100, rows=700, frequency=0.05)[0] > 0.69
+
+
+def test_mouse_cd8_is_confirmed(mouse_matrix):
+    assert min(confirmed(th.Dataset(*mouse_matrix), seed=seed) for seed in range(5)) >= 90
+
+
+def test_a_shuffled_mouse_trait_is_not(mouse_matrix, rng):
+    X, y = mouse_matrix
+    assert_level([confirmed(th.Dataset(X, rng.permutation(y))) for _ in range(200)])
+
+
+def test_a_column_is_charged_once_and_costs_no_overfit(rng):
+    X = rng.standard_normal((2000, 30))
+    X[:, 9] = 1
+    train, holdout = th.Dataset(X, X[:, 3] - X[:, 5] + rng.standard_normal(2000)).split()
+    guard = th.Thresholdout(train, holdout)
+    first = guard.confirm([5, 9, 0, 3, 5])
+    assert list(first.confirmed) == [True, False, False, True, True]
+    assert guard.budget.nats == pytest.approx(np.log(16))  # KT: 1/2 * 3/4 * 1/6
+    assert_array_equal(guard.confirm(["x3", "x0"]).hits, [3])
+    assert guard.budget.nats == pytest.approx(np.log(16))
+    assert guard.budget.remaining == 100
+    assert len(guard.confirm([])) == 0
+    with pytest.raises(th.LedgerError, match="another training set"):
+        th.Thresholdout(train.split()[0], holdout, guard.budget).confirm([1])
+
+
+def test_the_direction_must_agree(rng):
+    X = rng.standard_normal((2000, 1))
+    guard = th.Thresholdout(th.Dataset(X[:1000], X[:1000, 0]), th.Dataset(X[1000:], -X[1000:, 0]))
+    assert not guard.confirm([0])
+
+
+def test_each_trait_has_its_own_verdicts(rng):
+    X = rng.standard_normal((2000, 20))
+    Y = X[:, [4, 7]] + rng.standard_normal((2000, 2))
+    Y[::3, 1] = np.nan
+    train, holdout = th.Dataset(X, Y).split()
+    found, guard = th.screen(train), th.Thresholdout(train, holdout)
+    assert [list(guard.confirm(own.top(3)).hits) for own in found.values()] == [[4], [7]]
+    assert guard.query(th.Correlations(), trait="y1").best == 7
+    with pytest.raises(ValueError, match="trait="):
+        guard.confirm([4])
+
+
+@pytest.mark.parametrize("measure", [th.Accuracy, th.AUC, th.LogLoss, th.SquaredError, th.R2])
+def test_one_model_beats_another(measure, rng):
+    X = rng.standard_normal((4000, 3))
+    guard = th.Thresholdout(
+        *th.Dataset(X, np.sign(X[:, 0] + X[:, 1] + rng.standard_normal(4000))).split()
+    )
+    good, poor = th.Linear([0.45, 0.45, 0]), th.Linear([0.45, 0, 0.3])
+    assert guard.confirm(measure(good, baseline=poor))
+    assert not guard.confirm(measure([poor, good], baseline=good)).confirmed.any()
+    with pytest.raises(ValueError, match="what must be beaten"):
+        guard.confirm(measure(good))
+
+
+def test_level_of_claims(rng):
+    models = th.Linear(np.eye(5))
+    assert_level(
+        [
+            th.Thresholdout(*noise_sets(rng)).confirm(th.Accuracy(models), than=0.5).confirmed.any()
+            for _ in range(300)
+        ]
+    )

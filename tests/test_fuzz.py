@@ -1,0 +1,176 @@
+"""Damaged files and arbitrary arguments must give ordinary errors. A Rust panic is not one."""
+
+import os
+import shutil
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+import thresholdout as th
+from helpers import genotypes, spend, write_bed
+from test_files import CLEAN
+from test_ledger import FIXTURES, fixture_sets
+from thresholdout import _core
+
+examples = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
+edits = st.lists(
+    st.tuples(
+        st.floats(0, 1),
+        st.integers(0, 9),
+        st.binary(max_size=4) | st.sampled_from([b"\n", b" ", b'"', b",", b"-9", b"inf"]),
+    ),
+    min_size=1,
+    max_size=4,
+)
+
+
+def edited(raw, changes):
+    for place, cut, inserted in changes:
+        at = int(place * len(raw))
+        raw = raw[:at] + inserted + raw[at + cut :]
+    return raw
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("fuzz"), np.random.default_rng(0)
+    write_bed(folder / "whole.bed", genotypes(rng, 13, 5, 0.1), pheno=np.arange(13).astype(str))
+    return folder
+
+
+@examples
+@given(st.sampled_from([".bed", ".bim", ".fam"]), edits)
+def test_plink_readers(folder, suffix, changes):
+    for part in (".bed", ".bim", ".fam"):
+        raw = (folder / f"whole{part}").read_bytes()
+        (folder / f"cut{part}").write_bytes(edited(raw, changes) if part == suffix else raw)
+    with suppress(ValueError):
+        data = th.read(folder / "cut.bed")
+        assert len(th.screen(data).to_frame()) == data.shape[1]
+
+
+@examples
+@given(edits)
+def test_the_table_reader(folder, changes):
+    (folder / "cut.csv").write_bytes(edited(CLEAN.encode(), changes))
+    with suppress(ValueError):
+        data = th.read(folder / "cut.csv", "y")
+        assert len(th.screen(data)) == data.shape[1]
+
+
+@examples
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 7), st.integers(-900, 120), st.integers(0, 255)),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_the_ledger_reader(folder, changes):
+    raw = bytearray((FIXTURES / "ledger-1.db").read_bytes())
+    for page, offset, byte in changes:  # SQLite fills a page from both ends.
+        raw[(4096 * page + offset) % len(raw)] = byte
+    shutil.rmtree(folder / "ledger", ignore_errors=True)
+    (folder / "ledger").mkdir()
+    (path := folder / "ledger" / "cut.db").write_bytes(raw)
+    with suppress(th.LedgerError, th.BudgetExhausted):
+        guard = th.Thresholdout(*fixture_sets(), th.Budget(ledger=path), restart=True)
+        guard.confirm([0, 5])
+        guard.query(th.Means([2]), replay="mean")
+        assert len(spend(guard)) == 1
+        guard.budget.history()
+
+
+@st.composite
+def calls(draw):
+    """Arguments that are mostly consistent, so that the kernels run and not just their checks."""
+
+    def near(value):
+        return draw(st.sampled_from([value] * 12 + [0, value + 1, max(value - 1, 0), 2**63]))
+
+    def floats(*shape):
+        return draw(arrays(float, tuple(near(size) % 2**63 for size in shape)))
+
+    height, width = draw(array_shapes(min_dims=2, max_dims=2, max_side=40))
+    dtype, by_row = draw(st.sampled_from(["f4", "f8", "i1", "u1"])), draw(st.booleans())
+    lines, length = (height, width) if by_row else (width, height)
+    form, size = (near(length), draw(st.none() | st.floats())), height * width
+    if (kind := draw(st.integers(0, 2))) == 1:
+        dtype, form, size = "u1", None, -(-height // 4) * width
+    elif kind == 2:
+        starts = np.sort(draw(arrays("i4", near(lines + 1) % 2**63, elements=st.integers(0, size))))
+        form = (draw(arrays("i4", size, elements=st.integers(-1, length))), starts)
+    view = (draw(arrays(dtype, near(size) % 2**63)), (near(height), near(width)), by_row, form)
+    rows = draw(
+        st.none()
+        | st.sets(st.integers(0, near(height - 1) % 2**63)).map(
+            lambda chosen: np.array(sorted(chosen), "i8")
+        )
+    )
+    count = height if rows is None else len(rows)
+    columns = draw(
+        arrays("i8", st.integers(0, 4), elements=st.integers(0, near(width - 1) % 2**63))
+    )
+    clip = (-np.abs(floats(width)), np.abs(floats(width))) if draw(st.booleans()) else None
+    centre = floats(width) if draw(st.booleans()) else None
+    request = (
+        floats(draw(st.integers(0, 2)), count),
+        draw(st.integers(0, 1)),
+        centre,
+        clip,
+        draw(st.booleans()),
+        draw(st.booleans()),
+        0,
+    )
+    tally = (near(1), near(2))
+    batch = (
+        floats(2),
+        floats(2),
+        -np.abs(floats(2)),
+        np.abs(floats(2)),
+        floats(2),
+        floats(2),
+        10.0,
+        *floats(3)[:2].tolist(),
+    )
+    options = (*draw(st.tuples(*[st.none() | st.floats()] * 3)), draw(st.floats()), None, 0)
+    weights, fill = floats(len(columns), 2), floats(len(columns))
+    return [
+        (_core.column_sums, view, rows, request),
+        (_core.take, view, rows, columns),
+        (_core.scores, view, rows, columns, weights, fill),
+        (_core.row_hashes, view, rows, 2**64 - 1),
+        (_core.pack, view, rows, floats(width), floats(width)),
+        (_core.merge_sums, floats(2, 8), floats(2, 8), 1, 0, None),
+        (_core.answer, batch, None, options, 1, (0.0, 5, 5, tally, tally, tally)),
+        (_core.intervals, floats(2, 5), floats(2), floats(2)),
+        (_core.play, floats(2, 3), floats(2, 3), floats(2, 3), floats(2)),
+        (_core.student_log_p, floats(3), draw(st.floats())),
+        (
+            _core.saddlepoint_log_p,
+            floats(1, 3),
+            floats(1),
+            np.zeros(3, "i8"),
+            floats(1, 2),
+            floats(1, 2),
+        ),
+        (_core.write_table, [floats(2), draw(st.text())], 9),
+    ]
+
+
+@examples
+@given(calls())
+def test_the_rust_boundary(prepared):
+    panics = []
+    for function, *arguments in prepared:
+        try:
+            function(*arguments)
+        except (ValueError, TypeError, OverflowError):
+            pass
+        except BaseException as panic:
+            panics.append(panic)
+    assert not panics

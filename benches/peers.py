@@ -44,23 +44,21 @@ def numpy_t(X, y):
     return t_of_sums(total, np.einsum("ij,ij->j", X, X), product, len(y))
 
 
-def by_blocks(X, cells=1 << 18):
-    """Blocks that stay in cache, with their rows and columns."""
-    height = (
-        min(len(X), max(cells // 4096, cells // X.shape[1]))
-        if X.flags.c_contiguous
-        else min(len(X), cells // 8)
-    )
-    for column in range(0, X.shape[1], width := cells // height):
+def by_blocks(X, height, width):
+    """Blocks with their rows and columns."""
+    for column in range(0, X.shape[1], width):
         for row in range(0, len(X), height):
             at = slice(row, row + height), slice(column, column + width)
             yield X[at], *at
 
 
 def blocked_product(X, y):
+    """Converts into one buffer, in the fastest of the block shapes that were tried."""
     product, y = np.zeros(X.shape[1], np.float32), y.astype(np.float32)
-    for block, rows, columns in by_blocks(X):
-        product[columns] += y[rows] @ block.astype(np.float32)
+    buffer = np.empty_like(X[:8] if X.flags.c_contiguous else X[:, :200], np.float32)
+    for block, rows, columns in by_blocks(X, *buffer.shape):
+        buffer[...] = block
+        product[columns] += y[rows] @ buffer
     return product
 
 
@@ -74,8 +72,11 @@ def numpy_sums(X, y, low=None, high=None):
 
 
 def blocked_sums(X, y, low=None, high=None):
+    cells = 1 << 18  # The fastest of the sizes that were tried.
+    width = min(X.shape[1], cells // 64) if X.flags.c_contiguous else max(cells // len(X), 8)
+    shape = cells // width, width
     sums, extremes = np.zeros((5, X.shape[1]), X.dtype), np.zeros((2, X.shape[1]), X.dtype)
-    for block, rows, columns in by_blocks(X):
+    for block, rows, columns in by_blocks(X, *shape):
         more, ends = numpy_sums(
             block, y[rows], *([] if low is None else [low[columns], high[columns]])
         )

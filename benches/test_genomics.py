@@ -14,7 +14,10 @@ import peers
 import thresholdout as th
 from peers import close, rng
 
-pytestmark = pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed"),
+    pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning"),
+]
 COMMAND = Path(sys.executable).with_name("thresholdout")
 
 
@@ -72,7 +75,7 @@ def test_bed_fingerprint(race, folder):
     train, holdout = data.split()
     budget = th.Budget(ledger=folder / "a.db")
     race(
-        lambda: th.Thresholdout(train, holdout, budget),
+        lambda: th.Thresholdout(train, holdout, budget).release(),
         {"one screen": (lambda: th.screen(data), 0.5)},
     )
 

@@ -214,6 +214,6 @@ def test_fingerprint(race, order, dtype, tmp_path):
     train, holdout = th.Dataset(normal(100, COLUMNS), y[:100]), th.Dataset(X, y)
     budget = th.Budget(ledger=tmp_path / "a.db")
     race(
-        lambda: th.Thresholdout(train, holdout, budget),
+        lambda: th.Thresholdout(train, holdout, budget).release(),
         {"one screen": (lambda: th.screen(th.Dataset(X, y)), 0.5)},
     )

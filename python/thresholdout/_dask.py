@@ -28,6 +28,7 @@ class DaskMatrix(Matrix):
         super().__init__(*([0, *map(int, accumulate(sizes))] for sizes in array.chunks))
         self.chunks = array.to_delayed()
         self.marker = marker
+        self.small_integers = array.dtype.itemsize == 1
 
     def block(self, band: int, strip: int) -> Block:
         return _wrap(self.chunks[band, strip].compute(), self.marker)

@@ -1,5 +1,6 @@
 """Least squares of each trait on each column in turn, given the covariates, in one pass."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -109,14 +110,23 @@ def _solve(sums: Sums, cohorts: list[_Cohort]) -> tuple[list[Association], Indic
                 spread = spread - np.einsum("jk,jk->j", along, along) / rows
             if spread is not raw:
                 doubtful |= spread < DOUBTFUL * raw
-            spread = np.where(spread > REDUNDANT * raw, spread, np.nan)
+            spread = np.where(spread > (0 if spread is raw else REDUNDANT * raw), spread, np.nan)
             for trait, (_, scale) in zip(cohort.traits, cohort.targets, strict=True):
-                r = sums.linear[:, target] / np.sqrt(spread * rows)
-                unexplained = np.maximum(1 - r * r, 1e-16)
-                doubtful |= unexplained < DOUBTFUL
-                t = r * np.sqrt(cohort.freedom / unexplained)
+                t = _t(sums.linear[:, target], spread, rows, cohort.freedom)
+                doubtful |= np.abs(t) > math.sqrt(cohort.freedom / DOUBTFUL)
                 results[trait] = Association(
                     t, spread, scale, rows, cohort.freedom, sums.centre, sums.count, varies
                 )
                 target += 1
     return [results[trait] for trait in sorted(results)], np.flatnonzero(doubtful)
+
+
+def _t(product: Floats, spread: Floats, rows: int, freedom: int) -> Floats:
+    """In place where it can be: on a matrix of bytes, these passes rival the scan."""
+    t = product * math.sqrt(1 / rows)
+    left = t * t
+    np.subtract(spread, left, out=left)
+    np.maximum(left, 1e-16 * spread, out=left)
+    t /= np.sqrt(left, out=left)
+    t *= math.sqrt(freedom)
+    return t

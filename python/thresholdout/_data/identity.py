@@ -47,6 +47,8 @@ def fingerprint(data: Dataset, *, every_cell: bool, covariates: bool = False) ->
     if covariates and data._covariates is not None:
         extras += [data._covariates[name] for name in data._covariates.names]
     hashes = hashes + _hashes(extras, 2 * LABEL_COLUMN)
+    if not every_cell:
+        return f"{len(hashes)} rows that hash to {int(hashes.sum()):016x}"
     # Sorted, so that the same rows in another order are the same holdout.
     ordered = hashes if whole else np.sort(hashes)
     return hashlib.sha256(ordered.astype("<u8").tobytes() + whole).hexdigest()

@@ -15,6 +15,7 @@ class Response:
             raise ValueError(f"the data has {y.shape[1]} traits; choose one with trait=")
         self.y = y
         self.name = name
+        self._two_numbers = False
         if is_text(y):
             constant = len(self.labels) < 2
             self.binary = len(self.labels) == 2
@@ -24,7 +25,9 @@ class Response:
                 raise ValueError(f"the target {name!r} holds infinity")
             constant = low == high
             early = y[:64]
-            self.binary = all(((part == low) | (part == high)).all() for part in (early, y))
+            self.binary = self._two_numbers = all(
+                ((part == low) | (part == high)).all() for part in (early, y)
+            )
         if constant:
             raise ValueError(
                 f"the target {name!r} is constant: every training row has {y[0].item()!r}"
@@ -32,7 +35,7 @@ class Response:
 
     @cached_property
     def labels(self) -> Array:
-        return np.unique(self.y)
+        return np.array([self.y.min(), self.y.max()]) if self._two_numbers else np.unique(self.y)
 
     @cached_property
     def numbers(self) -> Floats:
@@ -58,6 +61,14 @@ class Response:
             )
         at = positions(self.labels, y)
         return np.where(at < 0, np.nan, at)
+
+    def places(self, y: Array) -> Array:
+        """Each label's place among the training labels; or -2, which no prediction has."""
+        if self._two_numbers and not is_text(y):
+            low, high = ((y == label).view(np.int8) for label in self.labels)
+            return np.asarray(2 * low + 3 * high - 2)
+        at = positions(self.labels, y)
+        return np.where(at < 0, -2, at)
 
     def is_positive(self, y: Array, what: str) -> Floats:
         """1 for the higher label, and 0 for anything else."""

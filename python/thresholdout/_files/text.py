@@ -35,10 +35,9 @@ class _Record(NamedTuple):
 
 def read_text(path: Path) -> str:
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            return str(file.read())
+        raw = path.read_bytes()
+        text = (gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw).decode("utf-8-sig")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     except UnicodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8 ({error})") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -82,10 +81,10 @@ def _parse(
     else:
         header, start = [""] * (width - len(first.cells)) + first.cells, first.end_line
     body, exact = text[sum(map(len, head[:start])) :], labels(header)
-    numbers, words = _core.parse_table(
+    pieces, words = _core.parse_table(
         body, ord(separator) if separator else None, width, exact, MISSING, start + 1
     )
-    numbers = numbers.reshape(-1, width)
+    numbers = np.concatenate(pieces).reshape(-1, width)
     if not len(numbers):
         raise ValueError("it has a header and no rows")
 

@@ -77,7 +77,6 @@ _LATEST = f"SELECT {', '.join(State._fields)} FROM log ORDER BY round DESC LIMIT
 _APPEND = (
     f"INSERT INTO log VALUES ({', '.join('?' * (len(State._fields) + len(Entry._fields) + 1))})"
 )
-_decode = json.JSONDecoder().raw_decode
 
 # A child that forked during another thread's transaction would inherit SQLite's locks half taken.
 _lock = threading.RLock()
@@ -89,6 +88,8 @@ if hasattr(os, "register_at_fork"):
 
 class Ledger:
     """`with ledger:` is one exclusive transaction, and is durable once the block has ended."""
+
+    _latest: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
 
     def __init__(self, path: Path | None, terms: Terms, opening: State) -> None:
         self.path = path
@@ -192,22 +193,30 @@ class Ledger:
         raise LedgerError(f"the ledger {self.path} is damaged")
 
     def state(self) -> State:
+        row = self._db.execute(_LATEST).fetchone()
+        # Mostly it is the row that was last appended here, which needs no parsing or checking.
+        if row == self._latest[0]:
+            return State._make([*row[:-1], dict(self._latest[1])])
         try:
-            *numbers, tallies = self._db.execute(_LATEST).fetchone()
-            state = State._make([*numbers, _decode(tallies)[0]])
-            counts = [
+            tallies = {kind: (ones, bits) for kind, (ones, bits) in json.loads(row[-1]).items()}
+            state = State._make([*row[:-1], tallies])
+            spent = [
                 (state.overfits_spent, state.overfit_limit),
                 (state.queries_spent, state.query_limit),
-                *state.tallies.values(),
             ]
-            if min(numbers) >= 0 and all(0 <= part <= whole <= UNLIMITED for part, whole in counts):
+            counts = [*spent, *tallies.values()]
+            if min(row[:-1]) >= 0 and all(
+                0 <= part <= whole <= UNLIMITED for part, whole in counts
+            ):
                 return state
         except (TypeError, ValueError, AttributeError):
             pass
         raise LedgerError(f"the ledger {self.path} is damaged")
 
     def append(self, state: State, entry: Entry) -> None:
-        self._db.execute(_APPEND, (*state[:-1], json.dumps(state.tallies), time.time(), *entry))
+        row = (*state[:-1], json.dumps(state.tallies))
+        self._db.execute(_APPEND, (*row, time.time(), *entry))
+        self._latest = row, state.tallies
 
     def verdicts(self, trait: str) -> dict[int, int]:
         return dict(self.execute("SELECT position, confirmed FROM verdicts WHERE trait = ?", trait))

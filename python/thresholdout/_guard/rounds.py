@@ -35,11 +35,13 @@ def answer(
         state.nats + _disclose(state, measured.disclosure),
         state.overfit_limit - state.overfits_spent,
         state.query_limit - state.queries_spent,
-        *(tuple(tallies.get(name, NONE_YET)) for name in (kind, "wide batches", "wide queries")),
+        tallies.get(kind, NONE_YET),
+        tallies.get("wide batches", NONE_YET),
+        tallies.get("wide queries", NONE_YET),
     )
     releases, after, half_width = _core.answer(
         measured.batch, guess, settings, state.round + 1, before
-    )  # type: ignore[arg-type]
+    )
     (
         nats,
         overfits_left,

@@ -70,16 +70,16 @@ class Query(ABC):
 
 
 def as_bounds(bounds: Any, count: int) -> tuple[Floats, Floats]:
-    low, high = np.empty(count), np.empty(count)
+    ends = np.empty((2, count))
     try:
-        low[:], high[:] = bounds
+        ends[0], ends[1] = bounds
     except (TypeError, ValueError):
         raise ValueError(
             f"bounds must be (low, high), each a number or one for each of {count:,} queries"
         ) from None
-    if not all(0 < span < 1e150 for span in (high - low).tolist()):
+    if not all(-1e150 < low < high < 1e150 for low, high in ends.T.tolist()):
         raise ValueError(f"bounds must be finite, with the lower first, not {bounds!r}")
-    return low, high
+    return ends[0], ends[1]
 
 
 def unit_means(values: Floats, data: Dataset) -> Floats:

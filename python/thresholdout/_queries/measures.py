@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._data.dataset import Dataset
 from .._data.response import Response
-from .._data.vectors import positions
 from .._types import Array, Floats
 from .base import Query, Study, as_bounds
 from .predictions import Predictions, Want, as_models, predict
@@ -94,17 +94,15 @@ class Accuracy(Measure, RowQuery):
     _wants = "label"
 
     def _values(self, study: Study) -> RowValues:
-        predictions, labels = self._predict(study), study.train._response.labels
-        if (strange := (predictions.training < 0).all(axis=0)).any():
+        predictions, response = self._predict(study), study.train._response
+        if (strange := predictions.training.max(axis=0) < 0).any():
             raise ValueError(
                 f"model {strange.argmax()} never predicts one of the target's labels; "
                 "Accuracy needs labels, so threshold a score first"
             )
 
         def correct(predicted: Array, y: Array) -> Array:
-            truth = positions(labels, y)
-            truth[truth < 0] = -2
-            return self._paired(predicted == truth[:, None])
+            return self._paired(predicted == response.places(y)[:, None])
 
         bounds = self._unit_bounds(len(predictions.names))
         return row_values(
@@ -129,8 +127,15 @@ class Loss(Measure, RowQuery):
     @abstractmethod
     def _loss(self, predicted: Floats, y: Array, response: Response) -> Floats: ...
 
+    def _blind(self, train: Dataset) -> tuple[float, float]:
+        """The mean and the greatest training loss of a model that knows no column."""
+        if self._kind not in train._memory:
+            losses = self._blind_loss(train._response)
+            train._memory[self._kind] = losses.mean(), losses.max()
+        mean, greatest = train._memory[self._kind]
+        return mean, greatest
+
     def _blind_loss(self, response: Response) -> Floats:
-        """The training losses of a model that knows only the target's mean."""
         return self._loss(
             np.full((len(response.y), 1), response.numbers.mean()), response.y, response
         )
@@ -143,7 +148,7 @@ class Loss(Measure, RowQuery):
 
         losses, blind = (
             self._loss(predictions.training, response.y, response),
-            self._blind_loss(response),
+            self._blind(study.train),
         )
         training = self._paired(losses)
         low, high = roomy_bounds(training)
@@ -155,19 +160,20 @@ class Loss(Measure, RowQuery):
         bounds = (low, high) if self.bounds is None else as_bounds(self.bounds, len(low))
         return row_values(value, training, predictions, study, bounds, clipped=True)
 
-    def _room(self, losses: Floats, blind: Floats) -> Floats:
+    def _room(self, losses: Floats, blind: tuple[float, float]) -> Floats:
         """A small training loss may come of memorising, and then says nothing of new rows."""
-        share = losses.mean(axis=0) / blind.mean()
+        share = losses.mean(axis=0) / blind[0]
         # A pair needs the room only if both memorise; else the other's losses give the scale.
         suspect = share < 0.5 if self.baseline is None else np.maximum(share[:-1], share[-1]) < 1e-3
-        return np.asarray(suspect * (self.out_of_fold is None) * blind.max())
+        return np.asarray(suspect * (self.out_of_fold is None) * blind[1])
 
 
 class SquaredError(Loss):
     """The mean squared error. See `Measure` and `Loss` for the options."""
 
     def _loss(self, predicted: Floats, y: Array, response: Response) -> Floats:
-        return np.square(predicted - response.encode(y)[:, None])
+        errors = predicted - response.encode(y)[:, None]
+        return np.square(errors, out=errors)
 
 
 class AbsoluteError(Loss):
@@ -186,10 +192,10 @@ class LogLoss(Loss):
         return -np.log(np.clip(predicted, 1e-6, 1))
 
     def _blind_loss(self, response: Response) -> Floats:
-        at = positions(response.labels, response.y)
+        at = response.places(response.y)
         return -np.log(np.bincount(at)[at, None] / len(at))
 
-    def _room(self, losses: Floats, blind: Floats) -> Floats:
+    def _room(self, losses: Floats, blind: tuple[float, float]) -> Floats:
         # One who memorises is confidently wrong on new rows, far beyond any blind loss.
         return (super()._room(losses, blind) > 0) * -np.log(1e-6)
 
@@ -204,8 +210,8 @@ class R2(SquaredError):
 
     def _values(self, study: Study) -> RowValues:
         predictions, response = self._predict(study), study.train._response
-        mean, blind = response.numbers.mean(), self._blind_loss(response)
-        losses, variance = self._loss(predictions.training, response.y, response), blind.mean()
+        mean, blind = response.numbers.mean(), self._blind(study.train)
+        losses, variance = self._loss(predictions.training, response.y, response), blind[0]
         unexplained = losses.mean(axis=0) / variance
 
         def value(predicted: Array, y: Array) -> Array:

@@ -38,7 +38,7 @@ class RowQuery(Query):
         bounds = values.low, values.high
         sums = _sums(values.training, train, bounds, None)
         mean = sums.centre.copy()
-        if not sums.count.all():
+        if 0 in sums.count.tolist():
             raise ValueError("the query is NaN on every training row")
         with Quiet():
             held = _sums(values.holdout, holdout, bounds, mean)
@@ -64,7 +64,7 @@ def _sums(
     if data._units is not None:
         blocks = [_unit_values(blocks, data, bounds, centre)]
     request = Request(None, 0, centre, bounds, False, True)
-    first, *rest = (Dense(block).sums(None, request) for block in blocks)
+    first, *rest = [Dense(block).sums(None, request) for block in blocks]
     for other in rest:
         first.merge(other, centre)
     return first

@@ -9,16 +9,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data.dataset import Dataset
 from .._storage.sums import Request
 from .._support import slices
 from .._types import Array, Floats, Indices
+from .fit import Candidate, Fit, Term
 
-# The columns that are multiplied.
-Term = tuple[int, ...]
+# Gives what the model leaves of that many of the best candidates.
+Leaders = Callable[[int], list[Floats]]
 
 # Row vectors in one pass. Sixteen cost about two passes of one.
 FETCHED = 16
+# With fewer rows or columns than this, fetching ahead costs more than the passes it saves.
+FETCH_AHEAD_FROM = 1000
+# Columns in a panel of pairs. More make the product faster, but compute more of it twice.
+PANEL = 192
 MOST_PAIRS = 30_000_000
 MOST_PAIR_CELLS = 500_000_000
 # What is left of a candidate is lost in rounding below this share of it, in f32 and in f64.
@@ -36,10 +40,8 @@ class Pool(ABC):
     def term(self, at: int) -> Term: ...
 
     @abstractmethod
-    def enter(
-        self, unit: Floats, along: float, residuals: Floats, leaders: Callable[[int], Floats]
-    ) -> None:
-        """The model has gained `unit`, and the residuals have lost `along` times it."""
+    def enter(self, entered: Candidate, leaders: Leaders) -> None:
+        """Catch up with the fit, which has gained one term."""
 
     def exclude(self, at: int) -> None:
         self._floor[at], self.gains[at] = np.inf, 0
@@ -52,120 +54,106 @@ class Columns(Pool):
     further steps are exact without another pass.
     """
 
-    def __init__(
-        self,
-        data: Dataset,
-        basis: Floats,
-        residuals: Floats,
-        factor: tuple[int, Floats] | None = None,
-    ) -> None:
-        self.data, self.factor = data, factor
-        self.count = data.shape[1] - (factor is not None)
-        times = (
-            np.ones(len(data)) if factor is None else factor[1] / np.sqrt(np.mean(factor[1] ** 2))
-        )
-        self.times = times
-        size = np.linalg.norm(residuals)
+    def __init__(self, fit: Fit, factor: int | None = None) -> None:
+        self.fit, self.factor, rows = fit, factor, len(fit.data)
+        self.count = fit.data.shape[1] - (factor is not None)
+        self.size = fit.unexplained**0.5 or 1.0
         if factor is None:
-            sums = data._sums(Request(residuals[None] / (size or 1)))
-            self.means, self.spread = sums.centre.copy(), sums.squares.copy()
-            raw, inner = self.spread, sums.linear[:, 0] * size
+            sums = fit.data._sums(Request(fit.residuals[None] / self.size))
+            self.means, raw = sums.centre.copy(), sums.squares.copy()
+            self.spread, self.inner = raw, sums.linear[:, 0] * self.size
         else:
-            sums = data._sums(Request(np.array([times * times, times]), 1))
+            self.times = fit.filled([factor])[:, 0]
+            self.times /= np.sqrt(np.mean(self.times**2)) or 1
+            sums = fit.data._sums(Request(np.array([self.times**2, self.times]), 1))
             self.means = sums.centre.copy()
-            raw = sums.quadratic[:, 0] + self.means * (
-                2 * sums.linear[:, 0] + self.means * len(data)
-            )
-            self.spread = raw - (sums.linear[:, 1] + self.means * times.sum()) ** 2 / len(data)
-            inner = self._products(residuals[:, None] / (size or 1))[:, 0] * size
+            raw = sums.quadratic[:, 0] + self.means * (2 * sums.linear[:, 0] + self.means * rows)
+            self.spread = raw - (sums.linear[:, 1] + self.means * self.times.sum()) ** 2 / rows
+            raw[factor] = 0
+            self._measure_residuals()
         self._floor = np.where((sums.squares > 0) & (raw > 0), SINGLE_FLOOR * raw, np.inf)
-        if factor is not None:
-            self._floor[factor[0]] = np.inf
-        for part in slices(basis.shape[1], FETCHED):
-            self.spread -= np.square(self._products(basis[:, part])).sum(axis=1)
-        self.span, self.fetched_size = np.empty((len(data), 0)), 0.0
-        self._rate(inner)
+        for part in slices(len(fit.basis), FETCHED):
+            self.spread -= np.square(self._products(fit.basis[part])).sum(axis=1)
+        self.span, self.gains = np.empty((0, rows)), np.empty(len(raw))
+        self._rate()
 
     def _products(self, vectors: Floats) -> Floats:
         """Of every candidate with unit vectors that sum to zero."""
-        weights = np.ascontiguousarray(vectors.T * self.times)
-        products = self.data._sums(Request(weights, centre=self.means, rough=len(weights))).linear
-        return (
-            products
-            if self.factor is None
-            else products + np.outer(self.means, weights.sum(axis=1))
-        )
+        weights = np.ascontiguousarray(vectors if self.factor is None else vectors * self.times)
+        request = Request(weights, centre=self.means, rough=len(weights))
+        products = self.fit.data._matrix.sums(self.fit.data._rows, request).linear
+        return products if self.factor is None else products + np.outer(self.means, weights.sum(1))
 
-    def _rate(self, inner: Floats) -> None:
-        self.gains = inner * inner / np.maximum(self.spread, self._floor)
+    def _measure_residuals(self) -> None:
+        self.size = self.fit.unexplained**0.5 or 1.0
+        self.inner = self._products(self.fit.residuals[None] / self.size)[:, 0] * self.size
+
+    def _rate(self) -> None:
+        rate(self.inner, self.spread, self._floor, self.gains)
 
     def term(self, at: int) -> Term:
-        return (at,) if self.factor is None else tuple(sorted((self.factor[0], at)))
+        return (at,) if self.factor is None else tuple(sorted((self.factor, at)))
 
-    def enter(
-        self, unit: Floats, along: float, residuals: Floats, leaders: Callable[[int], Floats]
-    ) -> None:
-        size = float(np.linalg.norm(residuals))
-        wanted = np.array([unit, residuals])
-        mix = wanted @ self.span
-        # Rounding in the products is relative to the residuals as they were when fetched.
-        if mix[0] @ mix[0] < 1 - 1e-12 or size < 1e-2 * self.fetched_size:
-            self.span = np.linalg.qr(np.column_stack([unit, residuals, leaders(FETCHED - 2)]))[0]
-            self.products, self.fetched_size = self._products(self.span), size
-            mix = wanted @ self.span
-        with_unit, inner = mix @ self.products.T
-        self.spread -= with_unit * with_unit
-        self._rate(inner)
+    def enter(self, entered: Candidate, leaders: Leaders) -> None:
+        if min(self.fit.data.shape) < FETCH_AHEAD_FROM:
+            product = self._products(entered.unit[None])[:, 0].copy()
+        else:
+            if np.square(self.span @ entered.unit).sum() < 1 - 1e-12:
+                self.span = np.linalg.qr(np.array([entered.unit, *leaders(FETCHED - 1)]).T)[0].T
+                self.products = self._products(self.span)
+            product = self.products @ (self.span @ entered.unit)
+        self.inner -= entered.along * product
+        self.spread -= np.square(product, out=product)
+        # The rounding that has built up is relative to the residuals as they were.
+        if self.fit.unexplained < 1e-4 * self.size**2:
+            self._measure_residuals()
+        self._rate()
 
 
 class Pairs(Pool):
     """Every product of two columns, as panels of the upper triangle of `X' diag(v) X`."""
 
-    def __init__(self, cells: Floats, basis: Floats, residuals: Floats) -> None:
-        rows, width = cells.shape
+    def __init__(self, fit: Fit) -> None:
+        rows, width = fit.data.shape
         self.count = width * (width - 1) // 2
-        squares, variances = np.square(cells).mean(axis=0), cells.var(axis=0)
+        cells = fit.filled(list(range(width)))
+        squares, means = np.vecdot(cells.T, cells.T) / rows, cells.mean(axis=0)
         varies = cells.min(axis=0) < cells.max(axis=0)
-        # Data that came as f32 keeps its speed, unless large means would swamp the products.
+        # Data that fits in f32 keeps its speed, unless large means would swamp the products.
         with np.errstate(over="ignore"):
-            single = (
-                np.array_equal(cells, cells.astype(np.float32))
-                and (squares <= 50 * variances)[varies].all()
-            )
+            single = (means**2 <= 0.98 * squares)[varies].all() and (
+                cells == np.float32(cells)
+            ).all()
         kind = np.float32 if single else np.float64
-        self.cells = (cells * varies / np.sqrt(np.where(varies, squares, 1))).astype(
-            kind, order="F"
-        )
-        self.panels = list(slices(width, max(32, min(width // 12, 128))))
+        cells *= varies / np.sqrt(np.where(varies, squares, 1))
+        self.cells = cells.astype(kind, order="F", copy=False)
+        self.panels = list(slices(width, PANEL))
         self.starts = np.cumsum([0, *((p.stop - p.start) * (width - p.start) for p in self.panels)])
         self.inner, self.spread, self._floor, self.gains = np.empty((4, self.starts[-1]), kind)
 
-        self.unit_size = float(np.linalg.norm(residuals)) or 1.0
-        squared = np.square(self.cells)
+        floor, squared = 10 * SINGLE_FLOOR if single else DOUBLE_FLOOR, np.square(self.cells)
         for panel, part in self._parts():
             raw = squared[:, panel].T @ squared[:, panel.start :]
-            inside = np.triu(raw > 0, 1)
-            self._floor[part] = np.where(
-                inside, (10 * SINGLE_FLOOR if single else DOUBLE_FLOOR) * raw, np.inf
-            ).ravel()
+            self._floor[part] = np.where(np.triu(raw > 0, 1), floor * raw, np.inf).ravel()
             self.spread[part] = raw.ravel()
-            for vector in (np.full(rows, rows**-0.5), *basis.T):
-                self.spread[part] -= np.square(self._product(panel, vector))
-            self.inner[part] = self._product(panel, residuals / self.unit_size)
+            for vector in (np.full(rows, rows**-0.5), *fit.basis):
+                self.spread[part] -= np.square(self._product(panel, part, vector))
+            self.inner[part] = self._product(panel, part, fit.residuals)
             self._rate(part)
 
     def _parts(self) -> list[tuple[slice, slice]]:
         return [(panel, slice(*self.starts[at : at + 2])) for at, panel in enumerate(self.panels)]
 
-    def _product(self, panel: slice, vector: Floats) -> Array:
+    def _product(self, panel: slice, part: slice, vector: Floats) -> Array:
+        """It takes the place of the panel's gains, until they are rated again."""
         weighted = self.cells[:, panel].T * vector.astype(self.cells.dtype)
-        return np.asarray(weighted @ self.cells[:, panel.start :]).ravel()
+        np.matmul(
+            weighted, self.cells[:, panel.start :], out=self.gains[part].reshape(len(weighted), -1)
+        )
+        return self.gains[part]
 
     def _rate(self, part: slice) -> None:
-        """Gains are in the search's units, where the target has length 1."""
-        gains = np.square(self.inner[part], out=self.gains[part])
-        gains /= np.maximum(self.spread[part], self._floor[part])
-        gains *= self.unit_size**2
+        rate(self.inner[part], self.spread[part], self._floor[part], self.gains[part])
 
     def term(self, at: int) -> Term:
         which = int(np.searchsorted(self.starts, at, side="right")) - 1
@@ -173,14 +161,18 @@ class Pairs(Pool):
         row, column = divmod(at - int(self.starts[which]), self.cells.shape[1] - start)
         return start + row, start + column
 
-    def enter(
-        self, unit: Floats, along: float, residuals: Floats, leaders: Callable[[int], Floats]
-    ) -> None:
+    def enter(self, entered: Candidate, leaders: Leaders) -> None:
         for panel, part in self._parts():
-            product = self._product(panel, unit)
-            self.inner[part] -= along / self.unit_size * product
+            product = self._product(panel, part, entered.unit)
+            self.inner[part] -= entered.along * product
             self.spread[part] -= np.square(product, out=product)
             self._rate(part)
+
+
+def rate(inner: Array, spread: Array, floor: Array, gains: Array) -> None:
+    np.maximum(spread, floor, out=gains)
+    np.divide(inner, gains, out=gains)
+    gains *= inner
 
 
 def require_room_for_pairs(rows: int, columns: int) -> None:

@@ -1,7 +1,6 @@
 """The model that `stepwise` returns."""
 
 import math
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from .._data.names import Names
 from .._data.table import Table
 from .._support import counted, frame, plots, text_table
 from .._types import Floats
-from .candidates import Term
+from .fit import Fit, Term, multiply
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,16 +27,6 @@ class Step(NamedTuple):
     rss: float
 
 
-def multiply(cells: Floats, columns: list[int], terms: list[Term]) -> Floats:
-    """The values of terms, from the cells of their columns."""
-    place = {column: at for at, column in enumerate(columns)}
-    values = np.ones((len(cells), len(terms)), order="F")
-    for value, term in zip(values.T, terms, strict=True):
-        for column in term:
-            value *= cells[:, place[column]]
-    return values
-
-
 def term_name(term: Term, names: Names) -> str:
     return " * ".join(names[column] for column in term)
 
@@ -47,20 +36,17 @@ class Terms(Model):
 
     _fits_target = True
 
-    def __init__(self, data: Dataset, terms: list[Term], means: Mapping[int, float]) -> None:
-        self._terms, self._schema, self._known = terms, data._schema, data._names
-        self._columns = sorted({column for term in terms for column in term})
-        self._fill = np.array([means[column] for column in self._columns])
-        self.cutoff = data._response.cutoff
-        self._adjustment = data._adjustment
-        y, basis = data._response.numbers, data._adjustment.basis
-        design = np.column_stack([basis, self._values(data)])
-        self._centre, self._mean = design.mean(axis=0), y.mean()
-        # With the target as a last column, the triangle holds every nested fit.
-        self._triangle = np.linalg.qr(
-            np.column_stack([design - self._centre, y - self._mean]), mode="r"
-        )
-        self._fit([len(terms)])
+    def __init__(self, fit: Fit) -> None:
+        data = fit.data
+        self._terms = [candidate.term for candidate in fit.entered]
+        self._schema, self._known, self._adjustment = data._schema, data._names, data._adjustment
+        self._columns = sorted({column for term in self._terms for column in term})
+        self._fill = np.array([fit.fill[column] for column in self._columns])
+        self.cutoff, self._mean = data._response.cutoff, data._response.numbers.mean()
+        self._centre = np.array([0.0] * len(self._adjustment.names) + [c.mean for c in fit.entered])
+        # With the target as its last column, the triangle holds every nested fit.
+        self._triangle = fit.triangle()
+        self._fit([len(self._terms)])
 
     def _fit(self, sizes: list[int]) -> None:
         covariates = len(self._adjustment.names)
@@ -103,16 +89,10 @@ class Regression(Terms):
     The p-values of `coefficients` and `anova` ignore the search, so they flatter the model.
     """
 
-    def __init__(
-        self,
-        data: Dataset,
-        terms: list[Term],
-        means: Mapping[int, float],
-        steps: list[Step],
-        candidates: int,
-    ) -> None:
-        super().__init__(data, terms, means)
-        self.terms = [term_name(term, data._names) for term in terms]
+    def __init__(self, fit: Fit, steps: list[Step], candidates: int) -> None:
+        super().__init__(fit)
+        data = fit.data
+        self.terms = [term_name(term, data._names) for term in self._terms]
         """In order of entry."""
         self.added = [step.term for step in steps if step.outcome == "entered"]
         """The terms that the search added to the forced ones."""

@@ -16,7 +16,7 @@ View = tuple[Array, tuple[int, int], bool, tuple[Any, Any] | None]
 
 # The most cells that are decoded at a time.
 DECODED_CELLS = 1 << 22
-NATIVE = frozenset(map(np.dtype, ["float32", "float64", "int8", "uint8", "bool"]))
+NATIVE = frozenset(map(np.dtype, ["float32", "float64", "int8", "uint8", "int64", "bool"]))
 
 
 class Block(ABC):
@@ -127,16 +127,9 @@ class Dense(Block):
         return Dense(as_native(chosen), self.marker).take(None, np.arange(len(columns)))
 
     def scores(self, rows: Rows, columns: Indices, weights: Floats, fill: Floats) -> Floats:
-        # Where most cells count, streaming them beats gathering: scores are the column sums of
-        # the transpose.
-        used = self.height(rows) * np.count_nonzero(weights) / weights.shape[1]
-        if len(columns) >= 64 and 4 * used >= self.array.size:
-            request = Request(np.ascontiguousarray(weights.T), centre=np.zeros(self.shape[0]))
-            sums = Dense(self.array.T, self.marker).sums(columns, request._replace(exact=True))
-            chosen = slice(None) if rows is None else rows
-            if sums.count[chosen].min() == len(columns):
-                return sums.linear[chosen]
-        return super().scores(rows, columns, weights, fill)
+        if is_native(self.array) or 4 * len(columns) > self.shape[1]:
+            return super().scores(rows, columns, weights, fill)
+        return Dense(self.take(rows, columns)).scores(None, np.arange(len(columns)), weights, fill)
 
     def hashes(self, rows: Rows, first_column: int) -> Array:
         hashes: Array = _core.row_hashes(self.view(), rows, first_column)[0]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._types import Array, Floats, Indices, Rows
-from .block import Block
+from .block import Block, scramble
 from .sums import Request, Sums
 
 Result = TypeVar("Result")
@@ -30,6 +30,8 @@ class Band(NamedTuple):
 class Matrix(ABC):
     # Whether other processes can load its blocks.
     shareable = False
+    # Whether every cell fits in a byte.
+    small_integers = False
 
     def __init__(self, row_edges: Sequence[int], column_edges: Sequence[int]) -> None:
         self.row_edges = row_edges
@@ -81,6 +83,8 @@ class Matrix(ABC):
 
     def _places(self, columns: Indices) -> dict[int, tuple[Indices, Indices]]:
         """For each strip, its chosen columns and their places in `columns`."""
+        if len(self.column_edges) == 2 and len(columns):
+            return {0: (columns, np.arange(len(columns)))}
         strip = np.searchsorted(self.column_edges, columns, side="right") - 1
         order = np.argsort(strip, kind="stable")
         cuts = pairwise(np.searchsorted(strip[order], range(len(self.column_edges))))
@@ -110,7 +114,7 @@ class Matrix(ABC):
                 first.merge(other, asked.centre)
             parts.append(first)
         sums = Sums.join(parts)
-        if columns is not None:
+        if columns is not None and len(parts) > 1:
             sums.records[np.concatenate([place for _, place in places.values()])] = (
                 sums.records.copy()
             )
@@ -143,7 +147,15 @@ class Matrix(ABC):
 
     def fingerprint(self, rows: Rows) -> tuple[Array, bytes]:
         """Hashes of the rows and bytes about the whole that, together, depend on every cell."""
-        return self.hashes(rows), b""
+        if not self.small_integers:
+            return self.hashes(rows), b""
+        # Sums of small whole numbers are exact on any machine, and far faster than hashing cells.
+        # The byte kernel rounds weights by the largest, which is exact for a power of two.
+        weights = scramble(np.arange(self.shape[0] if rows is None else len(rows))) // 16
+        weights[0] = 2**20
+        sums = self.sums(rows, Request(weights[None], centre=np.zeros(self.shape[1])))
+        whole = np.stack([sums.count, sums.squares, sums.linear[:, 0]]).astype("<i8")
+        return np.zeros(len(weights), np.uint64), whole.tobytes()
 
     def cells(self, rows: Rows) -> Any:
         """Whole rows, as a user's function expects them."""

@@ -72,14 +72,7 @@ class Packed(Block):
         sums = self.codes.sums(rows, coded)
         if len(self.outliers.rows):
             self._restore_outliers(sums, rows, coded)
-        for linear in (sums.centre, sums.total, *sums.linear.T):
-            linear *= step
-        if request.extremes:
-            sums.least[:] *= step
-            sums.greatest[:] *= step
-        for quadratic in (sums.squares, *sums.quadratic.T):
-            quadratic *= step * step
-        sums.centre[:] += low
+        sums.rescale(low, step)
         return sums
 
     def _restore_outliers(self, sums: Sums, rows: Rows, request: Request) -> None:

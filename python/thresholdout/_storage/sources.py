@@ -8,10 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._types import Array, Rows
-from .block import Block, Dense, Genotypes, is_native, scramble
+from .block import Block, Dense, Genotypes, is_native
 from .matrix import InMemory, Matrix, cluster
 from .sparse import Sparse
-from .sums import Request
 
 Missing = int | Literal["auto"] | None
 
@@ -89,6 +88,7 @@ class Sliced(Matrix):
     def __init__(self, source: Any, marker: float | None, height: int, width: int) -> None:
         super().__init__(_edges(source.shape[0], height), _edges(source.shape[1], width))
         self.source = source
+        self.small_integers = np.dtype(source.dtype).itemsize == 1
         self.marker = marker
 
     def block(self, band: int, strip: int) -> Block:
@@ -135,7 +135,7 @@ class Store(Sliced):
 class BedFiles(Matrix):
     """PLINK .bed files of the same people. A block is mapped only while it is read."""
 
-    shareable = True
+    shareable = small_integers = True
     HEADER_BYTES = 3
 
     def __init__(self, people: int, files: dict[Path, int]) -> None:
@@ -152,11 +152,3 @@ class BedFiles(Matrix):
         offset = self.HEADER_BYTES + start * self.stride
         codes = np.memmap(path, np.uint8, "r", offset, variants * self.stride)
         return Genotypes(codes, (self.shape[0], variants))
-
-    def fingerprint(self, rows: Rows) -> tuple[Array, bytes]:
-        # Sums of small whole numbers are exact on any machine, and far faster than decoding rows.
-        count = self.shape[0] if rows is None else len(rows)
-        request = Request(scramble(np.arange(count))[None], centre=np.zeros(self.shape[1]))
-        sums = self.sums(rows, request)
-        whole = np.stack([sums.count, sums.squares, sums.linear[:, 0]]).astype("<i8")
-        return np.zeros(count, np.uint64), whole.tobytes()

@@ -93,6 +93,10 @@ class Sums:
         """Take in the sums of further rows, and move to `centre` or else to the mean."""
         _core.merge_sums(self.records, other.records, self.vectors, self.quadratic.shape[1], centre)
 
+    def rescale(self, offset: Floats, factor: Floats) -> None:
+        """Become the sums of `offset + factor * cell`, for factors above zero."""
+        _core.rescale_sums(self.records, self.vectors, self.quadratic.shape[1], offset, factor)
+
     @staticmethod
     def join(parts: "list[Sums]") -> "Sums":
         """The sums of blocks that lie side by side."""

@@ -66,7 +66,7 @@ mod _core {
     #[pymodule_export]
     use super::instruction_sets;
     #[pymodule_export]
-    use super::scans::{column_sums, merge_sums, pack, row_hashes, scores, take};
+    use super::scans::{column_sums, merge_sums, pack, rescale_sums, row_hashes, scores, take};
     #[pymodule_export]
     use super::statistics::{saddlepoint_log_p, student_log_p};
     #[pymodule_export]

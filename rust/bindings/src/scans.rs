@@ -3,7 +3,7 @@
 use numpy::{Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use thresholdout_core::matrix::{Cell, Decode, Dense, Genotypes, Order, Position, Rows, Sparse};
-use thresholdout_core::query::columns::{ColumnSums, Layout, Precision, Request, merge};
+use thresholdout_core::query::columns::{ColumnSums, Layout, Precision, Request, merge, rescale};
 use thresholdout_core::query::{self, Coefficients};
 use thresholdout_core::tile::Runtime;
 use thresholdout_core::{self as core, Error, ensure};
@@ -76,13 +76,15 @@ impl View<'_> {
             self.open_as(entries(&cells)?, work)
         } else if let Some(cells) = typed::<i8>(&self.0) {
             self.open_as(entries(&cells)?, work)
+        } else if let Some(cells) = typed::<i64>(&self.0) {
+            self.open_as(entries(&cells)?, work)
         } else if let Some(cells) = typed::<u8>(&self.0) {
             match self.3 {
                 None => work(&Genotypes::new(entries(&cells)?, self.1)?),
                 _ => self.open_as(entries(&cells)?, work),
             }
         } else {
-            Err(Error::Input("cells must be float32, float64, int8 or uint8".into()).into())
+            Err(Error::Input("cells must be float32, float64, int8, uint8 or int64".into()).into())
         }
     }
 
@@ -196,6 +198,24 @@ pub fn merge_sums(
         records.as_slice_mut().map_err(PyErr::from)?,
         others.as_slice_mut().map_err(PyErr::from)?,
         optional(&centre)?,
+    )?)
+}
+
+#[pyfunction]
+pub fn rescale_sums(
+    records: Output,
+    vectors: u16,
+    squared: u16,
+    offset: Array,
+    factor: Array,
+) -> Result<()> {
+    let layout = Layout { vectors: vectors.into(), squared: squared.into() };
+    let mut records = records.try_readwrite().map_err(PyErr::from)?;
+    Ok(rescale(
+        layout,
+        records.as_slice_mut().map_err(PyErr::from)?,
+        entries(&offset)?,
+        entries(&factor)?,
     )?)
 }
 

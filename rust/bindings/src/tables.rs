@@ -7,7 +7,7 @@ use thresholdout_core::text::{self, Column, Syntax};
 
 use crate::{Array, Result, entries, runtime};
 
-type Table<'py> = (Bound<'py, PyArray1<f64>>, Vec<(usize, String)>);
+type Table<'py> = (Vec<Bound<'py, PyArray1<f64>>>, Vec<(usize, String)>);
 
 #[pyfunction]
 pub fn parse_table<'py>(
@@ -26,8 +26,9 @@ pub fn parse_table<'py>(
         missing: &missing,
         first_line: first_line as usize,
     };
-    let parsed = py.detach(|| text::parse(body, &syntax))?;
-    Ok((parsed.numbers.into_pyarray(py), parsed.text))
+    let runtime = runtime(py)?;
+    let parsed = py.detach(|| text::parse(&runtime, body, &syntax))?;
+    Ok((parsed.numbers.into_iter().map(|piece| piece.into_pyarray(py)).collect(), parsed.text))
 }
 
 #[derive(FromPyObject)]

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub const GRID: f64 = (1_u64 << 32) as f64;
 
 /// `floor(2^63 exp(-k))`, which is zero from k = 44 on.
-const HALF_EXPONENTIALS: [u64; 44] = [
+const HALF_EXPONENTIALS: [u64; 45] = [
     9223372036854775808,
     3393088950634442637,
     1248247667004394399,
@@ -58,6 +58,7 @@ const HALF_EXPONENTIALS: [u64; 44] = [
     14,
     5,
     1,
+    0,
 ];
 
 /// A generator for one batch. It is never stored, so a fork or a pickle has nothing to replay.
@@ -99,7 +100,7 @@ impl Noise {
     #[inline]
     pub fn exceeds(&mut self, margin: i64) -> bool {
         let distance = margin.unsigned_abs();
-        let limit = HALF_EXPONENTIALS.get((distance >> 32) as usize).copied().unwrap_or(0);
+        let limit = HALF_EXPONENTIALS[(distance >> 32).min(44) as usize];
         let heads = self.below(limit) && self.exponential_coin(distance & 0xffff_ffff);
         heads == (margin >= 0)
     }
@@ -142,7 +143,7 @@ mod tests {
     #[test]
     fn the_table_is_exact() {
         let mut value = 1_u128 << 120;
-        for entry in HALF_EXPONENTIALS.into_iter().chain([0]) {
+        for entry in HALF_EXPONENTIALS {
             assert_eq!(u128::from(entry), value >> 57);
             let (mut term, mut sum) = (value, value);
             for order in 1..40 {

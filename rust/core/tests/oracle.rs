@@ -5,7 +5,8 @@ use thresholdout_core::query::columns::{ColumnSums, Layout, Precision, Request};
 use thresholdout_core::query::{Coefficients, scores};
 use thresholdout_core::tile::{Runtime, instruction_sets};
 
-const SHAPES: [(usize, usize); 7] = [(1, 1), (2, 37), (17, 3), (129, 65), (700, 33), (9001, 5), (40_000, 17)];
+const SHAPES: [(usize, usize); 7] =
+    [(1, 1), (2, 37), (17, 3), (129, 65), (700, 33), (9001, 5), (40_000, 17)];
 
 /// Genotype-like values, which every storage can hold, with some missing.
 struct Case {
@@ -31,8 +32,12 @@ impl Case {
     fn lines(&self, order: Order) -> Vec<Vec<f64>> {
         let (rows, columns) = (0..self.shape.0, 0..self.shape.1);
         match order {
-            Order::RowMajor => rows.map(|row| columns.clone().map(|column| self.get(row, column)).collect()).collect(),
-            Order::ColumnMajor => columns.map(|column| rows.clone().map(|row| self.get(row, column)).collect()).collect(),
+            Order::RowMajor => rows
+                .map(|row| columns.clone().map(|column| self.get(row, column)).collect())
+                .collect(),
+            Order::ColumnMajor => columns
+                .map(|column| rows.clone().map(|row| self.get(row, column)).collect())
+                .collect(),
         }
     }
 
@@ -47,8 +52,11 @@ impl Case {
         for listed in self.selections() {
             let rows = Rows::new(Some(&listed), self.shape.0).unwrap();
             for (vectors, squared, clipped) in [(1, 0, false), (3, 1, false), (2, 1, true)] {
-                let weights: Vec<f64> = (0..vectors * listed.len()).map(|at| random(7 * at) - 0.4).collect();
-                for (precision, tolerance) in [(Precision::Single, 3e-6), (Precision::Double, 1e-13)] {
+                let weights: Vec<f64> =
+                    (0..vectors * listed.len()).map(|at| random(7 * at) - 0.4).collect();
+                for (precision, tolerance) in
+                    [(Precision::Single, 3e-6), (Precision::Double, 1e-13)]
+                {
                     let request = Request {
                         layout: Layout { vectors, squared },
                         weights: &weights,
@@ -61,7 +69,14 @@ impl Case {
                     for (name, level) in instruction_sets() {
                         let run = |threads| {
                             let mut out = vec![0.0; columns * width];
-                            matrix.column_sums(&Runtime::new(level, threads).unwrap(), rows, &request, &mut out).unwrap();
+                            matrix
+                                .column_sums(
+                                    &Runtime::new(level, threads).unwrap(),
+                                    rows,
+                                    &request,
+                                    &mut out,
+                                )
+                                .unwrap();
                             out
                         };
                         let out = run(1);
@@ -69,7 +84,11 @@ impl Case {
                         for (column, record) in out.chunks(width).enumerate() {
                             for (slot, expected) in self.expected(column, &listed, &request) {
                                 let error = (record[slot] - expected).abs() / listed.len() as f64;
-                                assert!(error <= tolerance, "{name} {:?} slot {slot}: {error}", self.shape);
+                                assert!(
+                                    error <= tolerance,
+                                    "{name} {:?} slot {slot}: {error}",
+                                    self.shape
+                                );
                             }
                         }
                     }
@@ -80,17 +99,21 @@ impl Case {
 
     fn expected(&self, column: usize, rows: &[i64], request: &Request) -> Vec<(usize, f64)> {
         let cells = rows.iter().map(|&row| self.get(row as usize, column));
-        let cells: Vec<f64> = cells.map(|cell| if request.clip.is_some() { cell.clamp(0.5, 1.5) } else { cell }).collect();
+        let cells: Vec<f64> = cells
+            .map(|cell| if request.clip.is_some() { cell.clamp(0.5, 1.5) } else { cell })
+            .collect();
         let present: Vec<f64> = cells.iter().copied().filter(|cell| !cell.is_nan()).collect();
         let mean = present.iter().sum::<f64>() / present.len().max(1) as f64;
         let centre = request.centre.map_or(mean, |centre| centre[column]);
         let sum = |power: i32, weights: &[f64]| -> f64 {
             let terms = cells.iter().zip(weights).filter(|pair| !pair.0.is_nan());
-            let terms: Vec<f64> = terms.map(|(cell, weight)| (cell - centre).powi(power) * weight).collect();
+            let terms: Vec<f64> =
+                terms.map(|(cell, weight)| (cell - centre).powi(power) * weight).collect();
             terms.chunks(200).map(|run| run.iter().sum::<f64>()).sum()
         };
         let ones = vec![1.0; cells.len()];
-        let mut slots = vec![(0, centre), (1, present.len() as f64), (2, sum(1, &ones)), (3, sum(2, &ones))];
+        let mut slots =
+            vec![(0, centre), (1, present.len() as f64), (2, sum(1, &ones)), (3, sum(2, &ones))];
         for (vector, weights) in request.weights.chunks(cells.len()).enumerate() {
             slots.push((6 + vector, sum(1, weights)));
             if vector < request.layout.squared {
@@ -102,17 +125,26 @@ impl Case {
 
     fn check_scores(&self, matrix: &dyn Decode) {
         let columns: Vec<i64> = (0..self.shape.1 as i64).step_by(2).collect();
-        let weights: Vec<f64> = (0..3 * columns.len()).map(|at| (4.0 * random(at)).floor()).collect();
-        let coefficients = Coefficients { columns: &columns, fill: &vec![0.5; columns.len()], weights: &weights, models: 3 };
+        let weights: Vec<f64> =
+            (0..3 * columns.len()).map(|at| (4.0 * random(at)).floor()).collect();
+        let coefficients = Coefficients {
+            columns: &columns,
+            fill: &vec![0.5; columns.len()],
+            weights: &weights,
+            models: 3,
+        };
         for listed in self.selections() {
             for (name, level) in instruction_sets() {
                 let mut out = vec![0.0; 3 * listed.len()];
                 let rows = Rows::new(Some(&listed), self.shape.0).unwrap();
-                scores(&Runtime::new(level, 2).unwrap(), matrix, rows, &coefficients, &mut out).unwrap();
+                scores(&Runtime::new(level, 2).unwrap(), matrix, rows, &coefficients, &mut out)
+                    .unwrap();
                 for (at, &score) in out.iter().enumerate() {
                     let (model, row) = (at / listed.len(), listed[at % listed.len()] as usize);
                     let cells = columns.iter().map(|&column| self.get(row, column as usize));
-                    let terms = cells.zip(weights.chunks(3)).map(|(cell, weights)| weights[model] * if cell.is_nan() { 0.5 } else { cell });
+                    let terms = cells.zip(weights.chunks(3)).map(|(cell, weights)| {
+                        weights[model] * if cell.is_nan() { 0.5 } else { cell }
+                    });
                     assert_eq!(score, terms.sum::<f64>(), "{name} {:?}", self.shape);
                 }
             }

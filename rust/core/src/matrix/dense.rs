@@ -1,13 +1,12 @@
+use fearless_simd::{Level, dispatch, prelude::*};
+
 use super::{Decode, Order, Rows};
-use crate::lanes::prefetch;
+use crate::lanes::{Lanes, load, prefetch, splat};
 use crate::{Result, ensure};
 
 /// A number as a dense matrix stores it.
-pub trait Cell: Copy + Default + Send + Sync + Into<f64> {
-    #[inline(always)]
-    fn value(self) -> f64 {
-        self.into()
-    }
+pub trait Cell: Copy + Default + Send + Sync {
+    fn value(self) -> f64;
 
     /// The value of a byte.
     fn whole(self) -> i16;
@@ -17,13 +16,18 @@ macro_rules! cells {
     ($($number:ty),+) => {$(
         impl Cell for $number {
             #[inline(always)]
+            fn value(self) -> f64 {
+                self as f64
+            }
+
+            #[inline(always)]
             fn whole(self) -> i16 {
                 self as i16
             }
         }
     )+};
 }
-cells!(f32, f64, i8, u8);
+cells!(f32, f64, i8, u8, i64);
 
 /// Contiguous lines (rows or columns, by `order`) that start `stride` cells apart.
 #[derive(Clone, Copy)]
@@ -69,6 +73,40 @@ impl<'a, T: Cell> Dense<'a, T> {
     }
 
     #[inline(always)]
+    fn dot_row<S: Simd>(&self, simd: S, row: usize, weights: &[f64]) -> f64 {
+        let (lanes, cells) = (Lanes::<f64, S>::LEN, self.line(row));
+        let (mut sums, mut at) = ([splat::<f64, S>(simd, 0.0); 4], 0);
+        while at + 4 * lanes <= cells.len() {
+            for sum in &mut sums {
+                prefetch(cells, at + 4096 / size_of::<T>());
+                let (cell, weight) = (
+                    load::<f64, S, T>(simd, &cells[at..]),
+                    load::<f64, S, f64>(simd, &weights[at..]),
+                );
+                (*sum, at) = (cell.mul_add(weight, *sum), at + lanes);
+            }
+        }
+        while at + lanes <= cells.len() {
+            prefetch(cells, at + 4096 / size_of::<T>());
+            let (cell, weight) =
+                (load::<f64, S, T>(simd, &cells[at..]), load::<f64, S, f64>(simd, &weights[at..]));
+            (sums[0], at) = (cell.mul_add(weight, sums[0]), at + lanes);
+        }
+        let rest: f64 = cells[at..]
+            .iter()
+            .zip(&weights[at..])
+            .map(|(cell, weight)| cell.value() * weight)
+            .sum();
+        let marked = !self.marker.is_nan()
+            && cells.iter().fold(false, |any, cell| any | (cell.value() == self.marker));
+        if marked {
+            f64::NAN
+        } else {
+            ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum() + rest
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn get(&self, row: usize, column: usize) -> f64 {
         let (line, at) = self.order.lines((row, column));
         self.number(self.cells[line * self.stride + at])
@@ -95,10 +133,19 @@ impl<T: Cell> Decode for Dense<'_, T> {
         self.order
     }
 
-    fn decode(&self, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize) {
+    fn dot_rows(&self, level: Level, rows: Rows, weights: &[f64], out: &mut [f64]) {
+        dispatch!(level, simd => {
+            for (out, row) in out.iter_mut().zip(rows.iter()) {
+                *out = self.dot_row(simd, row, weights);
+            }
+        });
+    }
+
+    fn decode(&self, level: Level, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize) {
         if self.order == Order::RowMajor {
+            let lead = 128_usize.div_ceil(columns.len().max(1));
             for (at, row) in rows.iter().enumerate() {
-                let ahead = rows.get((at + 2).min(rows.count() - 1)) * self.stride;
+                let ahead = rows.get((at + lead).min(rows.count() - 1)) * self.stride;
                 let line = self.line(row);
                 for (j, &column) in columns.iter().enumerate() {
                     prefetch(self.cells, ahead + column as usize);
@@ -107,14 +154,20 @@ impl<T: Cell> Decode for Dense<'_, T> {
             }
             return;
         }
-        for (&column, out) in columns.iter().zip(out.chunks_mut(stride)) {
+        for (j, (&column, out)) in columns.iter().zip(out.chunks_mut(stride)).enumerate() {
             let line = self.line(column as usize);
             match rows {
-                Rows::Span { start, len } => {
-                    for (out, &cell) in out.iter_mut().zip(&line[start..start + len]) {
-                        *out = self.number(cell);
+                Rows::Span { start, len } => dispatch!(level, _ => {
+                    // Columns lie far apart, so the next is fetched while this one is read.
+                    let next = *columns.get(j + 1).unwrap_or(&column) as usize * self.stride + start;
+                    let runs = out.chunks_mut(64).zip(line[start..start + len].chunks(64));
+                    for (run, (out, cells)) in runs.enumerate() {
+                        for part in 0..size_of::<T>() {
+                            prefetch(self.cells, next + 64 * run + 64 * part / size_of::<T>());
+                        }
+                        out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = self.number(cell));
                     }
-                }
+                }),
                 Rows::Listed(listed) => {
                     for (out, &row) in out.iter_mut().zip(listed) {
                         *out = self.number(line[row as usize]);

@@ -1,3 +1,5 @@
+use fearless_simd::Level;
+
 use super::{Decode, Order, Rows};
 use crate::{Result, ensure};
 
@@ -50,7 +52,7 @@ impl Decode for Genotypes<'_> {
         Order::ColumnMajor
     }
 
-    fn decode(&self, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize) {
+    fn decode(&self, _: Level, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize) {
         for (&column, out) in columns.iter().zip(out.chunks_mut(stride)) {
             let bytes = &self.bytes[column as usize * self.stride()..][..self.stride()];
             let mut done = 0;

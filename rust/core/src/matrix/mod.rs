@@ -6,6 +6,8 @@ mod sparse;
 
 use std::ops::Range;
 
+use fearless_simd::Level;
+
 pub use dense::{Cell, Dense};
 pub(crate) use genotypes::DOSAGES;
 pub use genotypes::Genotypes;
@@ -88,5 +90,11 @@ pub trait Decode: Sync {
     fn order(&self) -> Order;
 
     /// Writes the cells of `columns[j]` from `out[j * stride]` on, with NaN for missing.
-    fn decode(&self, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize);
+    fn decode(&self, level: Level, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize);
+
+    /// Writes each row's plain product with `weights`, which has an entry for every column, if
+    /// rows are contiguous. A row with a missing cell gets NaN.
+    fn dot_rows(&self, _: Level, _: Rows, _weights: &[f64], _out: &mut [f64]) {
+        unreachable!("only a row-major matrix is read along its rows");
+    }
 }

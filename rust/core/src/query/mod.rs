@@ -10,7 +10,7 @@ pub use pack::{Outlier, PACKED_MISSING, PACKED_TOP, pack};
 pub use scores::{Coefficients, scores};
 
 use crate::matrix::{Decode, Order, Rows, check_indices};
-use crate::tile::Runtime;
+use crate::tile::{Runtime, ranges};
 use crate::{Result, ensure};
 
 /// Copies the chosen cells into `out`, one column after another.
@@ -23,11 +23,21 @@ pub fn take(
 ) -> Result<()> {
     check_indices(columns, matrix.shape().1, "column")?;
     ensure!(out.len() == rows.count() * columns.len(), "the output has the wrong size");
-    if !out.is_empty() {
+    if out.is_empty() {
+        return Ok(());
+    }
+    if let [_] = columns {
+        let tasks = ranges(rows.count(), 1 << 16).zip(out.chunks_mut(1 << 16));
+        runtime.map(rows.count() * 8, tasks, |(band, out)| {
+            matrix.decode(runtime.level, rows.part(band), columns, out, out.len())
+        });
+    } else {
         let width = if matrix.order() == Order::RowMajor { 16 } else { 4 };
         let cells = out.len() * 8;
         let tasks = columns.chunks(width).zip(out.chunks_mut(width * rows.count()));
-        runtime.map(cells, tasks, |(columns, out)| matrix.decode(rows, columns, out, rows.count()));
+        runtime.map(cells, tasks, |(columns, out)| {
+            matrix.decode(runtime.level, rows, columns, out, rows.count())
+        });
     }
     Ok(())
 }

@@ -41,7 +41,7 @@ pub fn pack(
         let mut decoded = vec![0.0; WIDTH * HEIGHT];
         let mut outliers = Vec::new();
         for band in ranges(count, HEIGHT) {
-            matrix.decode(rows.part(band.clone()), &indices, &mut decoded, HEIGHT);
+            matrix.decode(runtime.level, rows.part(band.clone()), &indices, &mut decoded, HEIGHT);
             for ((column, values), codes) in strip.clone().zip(decoded.chunks(HEIGHT)).zip(out.chunks_mut(count)) {
                 let (low, step) = (low[column], step[column]);
                 if dispatch!(runtime.level, _ => encode(values, low, step, &mut codes[band.clone()])) {

@@ -36,12 +36,22 @@ pub fn scores(
         .chunks(models)
         .map(|weights| weights.iter().copied().enumerate().filter(|term| term.1 != 0.0).collect())
         .collect();
-    let (height, width) = match matrix.order() {
-        Order::RowMajor => (64, 64),
-        Order::ColumnMajor => ((rows.count() / 8).next_multiple_of(64).clamp(64, 1024), 2),
+    // Where most cells of a row count, streaming it beats gathering them.
+    let (width, by_row) = (matrix.shape().1, matrix.order() == Order::RowMajor);
+    let streamed = (by_row && width * models <= 4 * columns.len()).then(|| {
+        let mut spread = vec![0.0; width * models];
+        for (&column, terms) in columns.iter().zip(&terms) {
+            terms
+                .iter()
+                .for_each(|&(model, weight)| spread[model * width + column as usize] += weight);
+        }
+        spread
+    });
+    let height = match by_row {
+        true if streamed.is_some() => ((1 << 17) / width).max(8),
+        true => 64 * (256 / columns.len().max(1)).max(1),
+        false => (rows.count() / 4).next_multiple_of(64).clamp(64, 4096),
     };
-    // A power of two would map every decoded column to the same cache sets.
-    let stride = height + 8;
     let mut tiles: Vec<_> =
         ranges(rows.count(), height).map(|range| (rows.part(range), Vec::new())).collect();
     for model in out.chunks_mut(rows.count().max(1)) {
@@ -50,37 +60,38 @@ pub fn scores(
         }
     }
     runtime.map(rows.count() * columns.len() * 8, tiles, |(rows, mut out)| {
-        let mut decoded = vec![0.0; stride * width];
-        let mut sums = vec![0.0; stride * models];
-        for part in ranges(columns.len(), width) {
-            matrix.decode(rows, &columns[part.clone()], &mut decoded, stride);
+        if let Some(spread) = &streamed {
+            for (weights, out) in spread.chunks(width).zip(&mut out) {
+                matrix.dot_rows(runtime.level, rows, weights, out);
+            }
+            if out
+                .iter()
+                .all(|scores| scores.iter().fold(true, |all, score| all & score.is_finite()))
+            {
+                return;
+            }
+        }
+        out.iter_mut().for_each(|scores| scores.fill(0.0));
+        // A power of two would map every decoded column to the same cache sets.
+        let (stride, together) = (rows.count() + 8, if by_row { 64 } else { 8 });
+        let mut decoded = vec![0.0; stride * together.min(columns.len())];
+        for part in ranges(columns.len(), together) {
+            matrix.decode(runtime.level, rows, &columns[part.clone()], &mut decoded, stride);
             dispatch!(runtime.level, _ => {
-                for (at, cells) in part.zip(decoded.chunks_mut(stride)) {
-                    add_column(&mut cells[..height], fill[at], &terms[at], &mut sums, stride);
+                for (at, cells) in part.zip(decoded.chunks(stride)) {
+                    add_column(cells, fill[at], &terms[at], &mut out);
                 }
             });
-        }
-        for (out, sums) in out.iter_mut().zip(sums.chunks(stride)) {
-            out.copy_from_slice(&sums[..rows.count()]);
         }
     });
     Ok(())
 }
 
 #[inline(always)]
-fn add_column(
-    cells: &mut [f64],
-    fill: f64,
-    terms: &[(usize, f64)],
-    sums: &mut [f64],
-    stride: usize,
-) {
-    for cell in cells.iter_mut() {
-        *cell = if cell.is_nan() { fill } else { *cell };
-    }
+fn add_column(cells: &[f64], fill: f64, terms: &[(usize, f64)], scores: &mut [&mut [f64]]) {
     for &(model, weight) in terms {
-        for (sum, cell) in sums[model * stride..].iter_mut().zip(&*cells) {
-            *sum += weight * cell;
+        for (score, &cell) in scores[model].iter_mut().zip(cells) {
+            *score += weight * if cell.is_nan() { fill } else { cell };
         }
     }
 }

@@ -1,3 +1,4 @@
+use crate::tile::Runtime;
 use crate::{Error, Result, ensure};
 
 pub struct Syntax<'a> {
@@ -14,30 +15,40 @@ pub struct Syntax<'a> {
 }
 
 pub struct Parsed {
-    /// Row after row, with NaN where a cell is missing or is text.
-    pub numbers: Vec<f64>,
+    /// Pieces of row after row, with NaN where a cell is missing or is text.
+    pub numbers: Vec<Vec<f64>>,
     /// Each column in which some cell is text, with its cells joined by NUL.
     pub text: Vec<(usize, String)>,
 }
 
 /// Every cell decides its column's type, so a late fraction or word is never misread.
-pub fn parse(body: &str, syntax: &Syntax) -> Result<Parsed> {
+pub fn parse(runtime: &Runtime, body: &str, syntax: &Syntax) -> Result<Parsed> {
     ensure!(
         syntax.width > 0 && syntax.text.iter().all(|&column| column < syntax.width),
         "a text column is outside the table"
     );
     ensure!(!body.contains('\0'), "it holds a NUL byte, so it is not UTF-8 text");
-    let mut is_text = vec![false; syntax.width];
-    syntax.text.iter().for_each(|&column| is_text[column] = true);
-    let mut numbers = Vec::new();
-    for_each_cell(body, syntax, |column, cell| {
-        let number = if is_text[column] { None } else { number(cell) };
-        if number.is_none() && !is_text[column] {
-            is_text[column] =
-                !syntax.missing.iter().any(|spelling| spelling.eq_ignore_ascii_case(cell));
-        }
-        numbers.push(number.unwrap_or(f64::NAN));
-    })?;
+    let pieces = runtime.map(body.len(), pieces(body), |piece| {
+        let mut is_text = vec![false; syntax.width];
+        syntax.text.iter().for_each(|&column| is_text[column] = true);
+        let mut numbers = Vec::with_capacity(piece.len() / 4);
+        let visited = for_each_cell(piece, syntax, |column, cell| {
+            let number = if is_text[column] { None } else { number(cell) };
+            if number.is_none() && !is_text[column] {
+                is_text[column] =
+                    !syntax.missing.iter().any(|spelling| spelling.eq_ignore_ascii_case(cell));
+            }
+            numbers.push(number.unwrap_or(f64::NAN));
+        });
+        visited.ok().map(|()| (numbers, is_text))
+    });
+    let Some(pieces) = pieces.into_iter().collect::<Option<Vec<_>>>() else {
+        // Only a pass from the start knows the line numbers for the message.
+        return for_each_cell(body, syntax, |_, _| ())
+            .and(Err(Error::Input("a row is malformed".into())));
+    };
+    let is_text: Vec<bool> =
+        (0..syntax.width).map(|column| pieces.iter().any(|piece| piece.1[column])).collect();
     let mut joined = vec![String::new(); syntax.width];
     if is_text.contains(&true) {
         for_each_cell(body, syntax, |column, cell| {
@@ -47,7 +58,22 @@ pub fn parse(body: &str, syntax: &Syntax) -> Result<Parsed> {
         })?;
     }
     let text = joined.into_iter().enumerate().filter(|column| is_text[column.0]).collect();
-    Ok(Parsed { numbers, text })
+    Ok(Parsed { numbers: pieces.into_iter().map(|piece| piece.0).collect(), text })
+}
+
+/// Whole lines, a few megabytes at a time. A quoted cell may span lines, so quotes prevent cuts.
+fn pieces(mut body: &str) -> Vec<&str> {
+    const BYTES: usize = 1 << 21;
+    let (mut pieces, quoted) = (Vec::new(), body.contains('"'));
+    while let Some(end) =
+        body.as_bytes().iter().skip(BYTES).position(|&byte| byte == b'\n').filter(|_| !quoted)
+    {
+        let (piece, rest) = body.split_at(BYTES + end + 1);
+        pieces.push(piece);
+        body = rest;
+    }
+    pieces.push(body);
+    pieces
 }
 
 fn number(cell: &str) -> Option<f64> {
@@ -71,7 +97,7 @@ fn for_each_cell(body: &str, syntax: &Syntax, mut visit: impl FnMut(usize, &str)
     let mut record = csv::StringRecord::new();
     while reader.read_record(&mut record).map_err(|error| Error::Input(error.to_string()))? {
         let line = record.position().map_or(0, |position| position.line() as usize - 1);
-        visit_row(record.iter().map(str::trim), line, syntax, &mut visit)?;
+        visit_row(record.iter().map(str::trim_ascii), line, syntax, &mut visit)?;
     }
     Ok(())
 }

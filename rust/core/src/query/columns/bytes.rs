@@ -32,10 +32,22 @@ impl<S: Simd> Sums<S> {
     }
 
     #[inline(always)]
-    fn add(&mut self, simd: S, cells: S::i16s, high: S::i16s, low: S::i16s) {
-        for (sum, factor) in self.0.iter_mut().zip([S::i16s::splat(simd, 1), cells, high, low]) {
+    fn add_products(&mut self, simd: S, cells: S::i16s, high: S::i16s, low: S::i16s) {
+        for (sum, factor) in self.0[1..].iter_mut().zip([cells, high, low]) {
             *sum = dot_add(simd, *sum, cells, factor);
         }
+    }
+
+    /// Several vectors of cells can be added up first, which spares the multiplier.
+    #[inline(always)]
+    fn add_total(&mut self, simd: S, total: S::i16s) {
+        self.0[0] = dot_add(simd, self.0[0], total, S::i16s::splat(simd, 1));
+    }
+
+    #[inline(always)]
+    fn add(&mut self, simd: S, cells: S::i16s, high: S::i16s, low: S::i16s) {
+        self.add_products(simd, cells, high, low);
+        self.add_total(simd, cells);
     }
 
     #[inline(always)]
@@ -67,31 +79,10 @@ fn dot_add<S: Simd>(
     a: S::i16s,
     b: S::i16s,
 ) -> S::i32s {
-    // VNNI does this in one step, which the portable vectors do not offer.
     #[cfg(target_arch = "x86_64")]
     if let Some(token) = simd.level().as_avx512() {
-        use fearless_simd::{i16x32, i32x16, kernel};
-        kernel!(
-            #[inline(always)]
-            fn fused(
-                token: Avx512,
-                sum: &[i32],
-                a: &[i16],
-                b: &[i16],
-            ) -> i32x16<fearless_simd::Avx512> {
-                let (a, b) = (i16x32::from_slice(token, a), i16x32::from_slice(token, b));
-                std::arch::x86_64::_mm512_dpwssd_epi32(
-                    i32x16::from_slice(token, sum).into(),
-                    a.into(),
-                    b.into(),
-                )
-                .simd_into(token)
-            }
-        );
-        return S::i32s::from_slice(
-            simd,
-            fused(token, sum.as_slice(), a.as_slice(), b.as_slice()).as_slice(),
-        );
+        let sum = vnni::dot_add(token, sum.as_slice(), a.as_slice(), b.as_slice());
+        return S::i32s::from_slice(simd, sum.as_slice());
     }
     sum + a.pairwise_dot_product(b)
 }
@@ -113,14 +104,6 @@ fn widen<S: Simd, T: Cell>(simd: S, cells: &[T]) -> S::i16s {
         *wide = cell.whole();
     }
     S::i16s::from_slice(simd, &wide[..S::i16s::LEN])
-}
-
-impl Request<'_> {
-    pub(super) fn suits_integers(&self) -> bool {
-        (self.layout.vectors, self.layout.squared) == (1, 0)
-            && self.clip.is_none()
-            && !self.extremes
-    }
 }
 
 impl<T: Cell> Dense<'_, T> {
@@ -209,27 +192,37 @@ impl<T: Cell> Dense<'_, T> {
                 );
                 let planes = &planes[first / GROUP * 2..][..2];
                 for (at, (present, missing)) in present.iter_mut().zip(&mut missing).enumerate() {
-                    let mut cells = [zero; GROUP];
-                    for (vector, run) in cells.iter_mut().zip(group.read(at * lanes, lanes)) {
-                        *vector = widen(simd, run);
-                    }
-                    let mut sums = weave(simd, &cells, planes);
+                    let runs = group.read(at * lanes, lanes);
+                    let mut sums = weave(
+                        simd,
+                        planes,
+                        #[inline(always)]
+                        |row| widen(simd, runs[row]),
+                    );
                     if first + GROUP > rows.count()
                         || sums[0].0[1].max(sums[1].0[1]).simd_ge(suspect).any_true()
                     {
-                        let mut flags = [zero; GROUP];
-                        for (row, (vector, flag)) in cells.iter_mut().zip(&mut flags).enumerate() {
+                        let (mut cells, mut flags) = ([zero; GROUP], [zero; GROUP]);
+                        for row in 0..GROUP.min(rows.count() - first) {
+                            let vector = widen(simd, runs[row]);
                             let gone = vector.simd_eq(marker);
-                            (*vector, *flag) = if first + row < rows.count() {
-                                (gone.select(zero, *vector), gone.select(one, zero))
-                            } else {
-                                (zero, zero)
-                            };
+                            (cells[row], flags[row]) =
+                                (gone.select(zero, vector), gone.select(one, zero));
                         }
-                        let flagged = weave(simd, &flags, planes);
+                        let flagged = weave(
+                            simd,
+                            planes,
+                            #[inline(always)]
+                            |row| flags[row],
+                        );
                         missing[0].absorb(flagged[0]);
                         missing[1].absorb(flagged[1]);
-                        sums = weave(simd, &cells, planes);
+                        sums = weave(
+                            simd,
+                            planes,
+                            #[inline(always)]
+                            |row| cells[row],
+                        );
                     }
                     present[0].absorb(sums[0]);
                     present[1].absorb(sums[1]);
@@ -273,10 +266,16 @@ impl<T: Cell> Dense<'_, T> {
                     let cells = window(self.cells, column * self.stride + panel.start, &mut spare);
                     let mut sums = Sums::new(simd);
                     let planes = [&planes[0].0, &planes[1].0];
+                    let mut total = zero;
                     for at in 0..PANEL / lanes {
-                        let (high, low) = weights_at(simd, planes, at * lanes);
-                        sums.add(simd, widen(simd, &cells[at * lanes..]), high, low);
+                        let (vector, (high, low)) = (
+                            widen(simd, &cells[at * lanes..]),
+                            weights_at(simd, planes, at * lanes),
+                        );
+                        sums.add_products(simd, vector, high, low);
+                        total += vector;
                     }
+                    sums.add_total(simd, total);
                     if panel.selected != u128::MAX || sums.0[1].simd_ge(suspect).any_true() {
                         sums = Sums::new(simd);
                         for at in 0..PANEL / lanes {
@@ -302,10 +301,14 @@ impl<T: Cell> Dense<'_, T> {
 }
 
 #[inline(always)]
-fn weave<S: Simd>(simd: S, rows: &[S::i16s; GROUP], planes: &[[i16; GROUP]]) -> [Sums<S>; 2] {
+fn weave<S: Simd>(
+    simd: S,
+    planes: &[[i16; GROUP]],
+    row: impl Fn(usize) -> S::i16s,
+) -> [Sums<S>; 2] {
     let [mut even, mut odd] = [Sums::new(simd); 2];
     for pair in 0..GROUP / 2 {
-        let (a, b): (S::u32s, S::u32s) = (rows[2 * pair].bitcast(), rows[2 * pair + 1].bitcast());
+        let (a, b): (S::u32s, S::u32s) = (row(2 * pair).bitcast(), row(2 * pair + 1).bitcast());
         let (high, low) =
             (twice(simd, &planes[0][2 * pair..]), twice(simd, &planes[1][2 * pair..]));
         even.add(simd, ((a & 0xffff) | (b << 16)).bitcast(), high, low);
@@ -325,4 +328,36 @@ fn weights_at<S: Simd>(simd: S, [high, low]: [&[i16; PANEL]; 2], row: usize) -> 
 fn twice<S: Simd>(simd: S, weights: &[i16]) -> S::i16s {
     S::u32s::splat(simd, u32::from(weights[0] as u16) | u32::from(weights[1] as u16) << 16)
         .bitcast()
+}
+
+/// VNNI multiplies and adds in one step. The portable vectors lack it, and the compiler splits
+/// the intrinsic in two again, which costs a fifth of a scan.
+#[cfg(target_arch = "x86_64")]
+mod vnni {
+    use std::arch::{asm, x86_64::__m512i};
+
+    use fearless_simd::{i16x32, i32x16, kernel, prelude::*};
+
+    kernel!(
+        #[inline(always)]
+        pub fn dot_add(
+            token: Avx512,
+            sum: &[i32],
+            a: &[i16],
+            b: &[i16],
+        ) -> i32x16<fearless_simd::Avx512> {
+            let mut sum: __m512i = i32x16::from_slice(token, sum).into();
+            let (a, b): (__m512i, __m512i) =
+                (i16x32::from_slice(token, a).into(), i16x32::from_slice(token, b).into());
+            // SAFETY: the token proves that the processor has VNNI, and only registers are touched.
+            unsafe {
+                asm!(
+                    "vpdpwssd {}, {}, {}",
+                    inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sum.simd_into(token)
+        }
+    );
 }

@@ -25,7 +25,7 @@ impl<T: Cell> ColumnSums for Dense<'_, T> {
         request.check(rows, self.shape.1, out)?;
         if const { size_of::<T>() == 1 }
             && request.precision == Precision::Single
-            && request.suits_integers()
+            && request.is_plain()
         {
             self.integer_sums(runtime, rows, request, out);
             return Ok(());

@@ -14,7 +14,7 @@ mod walk;
 
 use std::ops::Range;
 
-pub use record::{Layout, merge};
+pub use record::{Layout, merge, rescale};
 
 use crate::matrix::Rows;
 use crate::tile::{Runtime, ranges};
@@ -78,6 +78,13 @@ impl Request<'_> {
             );
         }
         Ok(())
+    }
+
+    /// A screen with no covariates, which is common enough to have kernels of its own.
+    fn is_plain(&self) -> bool {
+        (self.layout.vectors, self.layout.squared) == (1, 0)
+            && self.clip.is_none()
+            && !self.extremes
     }
 
     fn vector(&self, vector: usize) -> &[f64] {

@@ -37,6 +37,7 @@ impl Layout {
         LINEAR + 2 * self.vectors
     }
 
+    #[inline(always)]
     pub(super) fn finish(
         self,
         record: &mut [f64],
@@ -52,6 +53,7 @@ impl Layout {
     }
 
     /// Moves a record to `centre`, or else to its mean.
+    #[inline(always)]
     fn settle(self, record: &mut [f64], centre: Option<f64>) {
         let step = match centre {
             Some(centre) => centre - record[CENTRE],
@@ -60,6 +62,7 @@ impl Layout {
         self.shift(record, step);
     }
 
+    #[inline(always)]
     fn shift(self, record: &mut [f64], step: f64) {
         record[CENTRE] += step;
         record[SQUARES] += step * (step * record[COUNT] - 2.0 * record[SUM]);
@@ -108,5 +111,21 @@ pub fn merge(
         "the records disagree in size"
     );
     layout.fold(records, others, centre);
+    Ok(())
+}
+
+/// Turns the records of some columns into those of `offset + factor * column`.
+pub fn rescale(layout: Layout, records: &mut [f64], offset: &[f64], factor: &[f64]) -> Result<()> {
+    ensure!(
+        offset.len() == factor.len() && records.len() == factor.len() * layout.width(),
+        "each record needs an offset and a factor"
+    );
+    for ((record, offset), factor) in records.chunks_mut(layout.width()).zip(offset).zip(factor) {
+        record[CENTRE] = offset + factor * record[CENTRE];
+        record[SUM] *= factor;
+        record[SQUARES] *= factor * factor;
+        record[LEAST..layout.weight()].iter_mut().for_each(|sum| *sum *= factor);
+        record[layout.quadratic()..].iter_mut().for_each(|sum| *sum *= factor * factor);
+    }
     Ok(())
 }

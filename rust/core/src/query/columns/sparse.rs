@@ -1,5 +1,6 @@
 //! Column sums of a sparse matrix, in time proportional to its stored cells.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::record::{CENTRE, COUNT, GREATEST, LEAST, LINEAR, SQUARES, SUM};
@@ -24,10 +25,12 @@ impl<T: Cell, I: Position> ColumnSums for Sparse<'_, T, I> {
         out: &mut [f64],
     ) -> Result<()> {
         request.check(rows, self.shape.1, out)?;
-        // A strip of a CSR matrix costs a search in every row, so it must hold many cells a row.
+        // A strip of a CSR matrix costs a search in every row, so it is as wide as stays in cache.
         let strips = match self.order {
-            Order::RowMajor => (self.stored() / self.shape.0 / 64).clamp(2, 32),
-            Order::ColumnMajor => 32,
+            Order::RowMajor => (self.shape.1 / 25_000)
+                .min(self.stored() / self.shape.0 / 64)
+                .max(runtime.threads()),
+            Order::ColumnMajor => 16 * runtime.threads(),
         };
         Tiling { height: rows.count(), width: self.shape.1.div_ceil(strips) }.run(
             runtime,
@@ -35,7 +38,11 @@ impl<T: Cell, I: Position> ColumnSums for Sparse<'_, T, I> {
             request,
             out,
             |band| RowWeights::new(self.shape.0, rows, band, request),
-            |weights, strip, out| self.strip(rows, weights, strip, request, out),
+            |weights, strip, out| {
+                if !(request.is_plain() && self.plain_strip(rows, weights, strip.clone(), out)) {
+                    self.strip(rows, weights, strip, request, out);
+                }
+            },
         );
         Ok(())
     }
@@ -64,6 +71,63 @@ impl RowWeights {
 }
 
 impl<T: Cell, I: Position> Sparse<'_, T, I> {
+    /// Sums about zero, in which zeros have no part. Returns false, with `out` untouched, if a cell
+    /// is missing, or a mean is so large that the variance would lose its digits.
+    fn plain_strip(
+        &self,
+        rows: Rows,
+        weights: &RowWeights,
+        strip: Range<usize>,
+        out: &mut [f64],
+    ) -> bool {
+        let weights: &[[f64; 2]] = weights.table.as_chunks().0;
+        let add = |sums: [f64; 3], value: f64, weight: f64| {
+            [sums[0] + value, sums[1] + value * value, sums[2] + value * weight]
+        };
+        let mut sums = vec![[0.0; 3]; strip.len()];
+        if self.order == Order::ColumnMajor {
+            for (sums, column) in sums.iter_mut().zip(strip) {
+                let (indices, values) = self.line(column);
+                *sums = indices.iter().zip(values).fold([0.0; 3], |sums, (index, value)| {
+                    let [selected, weight] = *weights.get(index.index()).unwrap_or(&[0.0; 2]);
+                    add(sums, select_unpredictable(selected != 0.0, value.value(), 0.0), weight)
+                });
+            }
+        } else {
+            for row in rows.iter() {
+                for (at, value) in self.row_within(row, &strip) {
+                    sums[at] = add(sums[at], value.value(), weights[row][1]);
+                }
+            }
+        }
+        let sound =
+            sums.iter().all(|sums| sums[0] * sums[0] <= 0.999 * sums[1] * rows.count() as f64);
+        if sound {
+            for (record, sums) in out.chunks_mut(out.len() / sums.len()).zip(sums) {
+                [record[SUM], record[SQUARES], record[LINEAR]] = sums;
+            }
+        }
+        sound
+    }
+
+    /// The cells of a CSR row in a strip, by their place in it. The search starts where the strip
+    /// would begin if cells were spread evenly, since each probe of a bisection misses the cache.
+    #[inline(always)]
+    fn row_within(&self, row: usize, strip: &Range<usize>) -> impl Iterator<Item = (usize, T)> {
+        let ((indices, values), (start, len)) = (self.line(row), (strip.start, strip.len()));
+        let guess = (indices.len() as f64 * start as f64 / self.shape.1 as f64) as usize;
+        let near = guess.saturating_sub(48)..indices.len().min(guess + 48);
+        let mut first =
+            near.start + indices[near.clone()].iter().filter(|index| index.index() < start).count();
+        if (first == near.start && first > 0) || first == near.end {
+            first = indices.partition_point(|index| index.index() < start);
+        }
+        let cells = indices[first..].iter().zip(&values[first..]);
+        cells
+            .map(move |(index, &value)| (index.index().wrapping_sub(start), value))
+            .take_while(move |cell| cell.0 < len)
+    }
+
     fn strip(
         &self,
         rows: Rows,
@@ -99,13 +163,8 @@ impl<T: Cell, I: Position> Sparse<'_, T, I> {
             }
         } else {
             for (row, weights) in rows.iter().filter_map(|row| Some((row, weights.of(row)?))) {
-                let (indices, values) = self.line(row);
-                let first = indices.partition_point(|index| index.index() < strip.start);
-                for (index, &value) in indices[first..].iter().zip(&values[first..]) {
-                    if !strip.contains(&index.index()) {
-                        break;
-                    }
-                    visit(index.index() - strip.start, value, weights);
+                for (at, value) in self.row_within(row, &strip) {
+                    visit(at, value, weights);
                 }
             }
         }

@@ -159,7 +159,7 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
 
 
 class SearchStopped(BaseException):
-    """The guard cannot score. This is no `Exception`, or `error_score` would make it a bad score."""
+    """The guard cannot score. Were this an `Exception`, `error_score` would swallow it."""
 
 
 class GuardScorer:

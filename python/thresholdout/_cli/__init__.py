@@ -52,15 +52,14 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(INTERRUPTED)
-    except (
-        ValueError,
-        TypeError,
-        OSError,
-        ImportError,
-        th.BudgetExhausted,
-        th.LedgerError,
-    ) as error:
-        note(f"Error: {error}")
-        sys.exit(
-            {th.BudgetExhausted: EXHAUSTED, th.LedgerError: BAD_LEDGER}.get(type(error), BAD_INPUT)
-        )
+    except th.BudgetExhausted as error:
+        _fail(error, EXHAUSTED)
+    except th.LedgerError as error:
+        _fail(error, BAD_LEDGER)
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        _fail(error, BAD_INPUT)
+
+
+def _fail(error: Exception, code: int) -> None:
+    note(f"Error: {error}")
+    sys.exit(code)

@@ -78,7 +78,7 @@ class Study:
             if self.settings["format"] != FORMAT:
                 raise th.LedgerError(f"{folder} is a study from a newer thresholdout")
             self._files = list(map(self._located, self.settings["files"]))
-            self._options = {
+            self._options: dict[str, Any] = {
                 name: list(map(self._located, value)) if name in ROLES else value
                 for name, value in self.settings["read"].items()
             }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._storage.sums import Request, Sums
-from .._types import Floats, Indices
+from .._types import Array, Floats, Indices
 from .covariates import REDUNDANT, residual
 from .dataset import Dataset
 from .vectors import is_present
@@ -79,7 +79,7 @@ def associate(data: Dataset) -> list[Association]:
     masks = [cohort.where for cohort in cohorts if cohort.where is not None]
     targets = [cohort.spread_out(y) for cohort in cohorts for y, _ in cohort.targets]
     bases = [cohort.spread_out(vector) for cohort in cohorts for vector in cohort.basis.T]
-    vectors = [*masks, *targets, *bases]
+    vectors: list[Array] = [*masks, *targets, *bases]
     weights = vectors[0][None] if len(vectors) == 1 else np.array(vectors, dtype=np.float64)
     request = Request(weights, len(masks), rough=len(bases))
 

@@ -84,5 +84,7 @@ def independent_columns(centred: Floats) -> list[int]:
 
 def residual(values: Floats, basis: Floats) -> Floats:
     """What is left of `values` after a fit of their mean and a training basis."""
-    centred = values - values.mean(axis=0)
-    return centred - basis @ (basis.T @ centred / len(basis)) if basis.shape[1] else centred
+    left: Floats = values - values.mean(axis=0)
+    if basis.shape[1]:
+        left -= basis @ (basis.T @ left / len(basis))
+    return left

@@ -101,7 +101,7 @@ class Dataset:
         self.unmatched: dict[str, tuple[int, int]] = {}
         """For each file that `read` joined: the data's rows that it lacks, and its extra rows."""
         if self._y is not None and self._y.dtype.kind in "fU":
-            present = is_present(self._y)
+            present: Any = is_present(self._y)
             self._drop(present if present.ndim == 1 else present.any(axis=1), "no target")
         if self._covariates is not None:
             self._drop(self._covariates.present().all(axis=1), "missing covariate")

@@ -48,7 +48,7 @@ class Model(ABC):
 
     @staticmethod
     def _key(train: Dataset) -> str:
-        return hashlib.sha256(glance(train)).hexdigest()
+        return hashlib.sha256(glance(train).data).hexdigest()
 
     def _adjusted(self, scores: Floats, data: Dataset) -> Floats:
         if self._covariates is None:

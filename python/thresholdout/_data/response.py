@@ -74,4 +74,4 @@ class Response:
         """1 for the higher label, and 0 for anything else."""
         if not self.binary:
             raise ValueError(f"{what} needs a target with two labels, and {self.name!r} has more")
-        return (self.encode(y) == self.range[1]).astype(np.float64)
+        return np.asarray(self.encode(y) == self.range[1], dtype=np.float64)

@@ -149,8 +149,8 @@ class Schema(NamedTuple):
             levels[name] = words[counts >= rarest]
         indicated = []
         if indicators and table.numeric:
-            counts = as_matrix(table.numbers, None).sums(rows, Request()).count
-            partial = (counts > 0) & (counts < (len(table) if rows is None else len(rows)))
+            present = as_matrix(table.numbers, None).sums(rows, Request()).count
+            partial = (present > 0) & (present < (len(table) if rows is None else len(rows)))
             indicated = [table.numeric[at] for at in np.flatnonzero(partial)]
         return Schema(table.numeric, levels, indicated)
 

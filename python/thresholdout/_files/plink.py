@@ -113,7 +113,7 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
 
 
 def phenotype(values: Array) -> Array:
-    """PLINK's coding: -9 is missing; and where the rest are 0, 1 and 2, they are missing, control and case."""
+    """PLINK's coding: -9 is missing; a column of 0, 1 and 2 means missing, control and case."""
     values = without_minus_nine(values)
     if (
         values.dtype.kind == "f"

@@ -178,7 +178,7 @@ def _first_row(records: list[_Record], width: int) -> _Record:
 
 
 def _interpreted(cells: Array, name: str) -> Array:
-    """Text with "" for missing; or numbers, if it is numbers with a decimal comma, or true and false."""
+    """Text with "" for missing; or numbers, from decimal commas or from true and false."""
     distinct, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
     words = ["" if word.lower() in MISSING else word for word in distinct.tolist()]
     given = [word for word in words if word]

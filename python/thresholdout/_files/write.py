@@ -13,7 +13,7 @@ import numpy as np
 from .. import _core
 from .._types import Floats
 
-# A spreadsheet runs a cell that starts like this as a formula, unless it is a lone sign or a number.
+# A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.
 FORMULA = re.compile(r"\0(?=[=@\t\r]|[+-](?![\d.]*\0))")
 
 

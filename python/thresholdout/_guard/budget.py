@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from .._support import fraction, frame, number, plots, whole_number
 from .ledger import UNLIMITED, Entry, Ledger, LedgerError, State, Terms
@@ -11,6 +11,8 @@ from .privacy import each_epsilon
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Limit = TypeVar("Limit")
 
 DEFAULT_OVERFITS = 100
 DEFAULT_BETA = 0.05
@@ -226,5 +228,5 @@ def _limit(value: int | EllipsisType | None, name: str, default: int) -> int:
     return default if value is ... else UNLIMITED if value is None else whole_number(value, name)
 
 
-def _shown(limit: Any) -> Any:
+def _shown(limit: Limit) -> Limit | None:
     return None if limit == UNLIMITED else limit

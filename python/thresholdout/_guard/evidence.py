@@ -73,7 +73,7 @@ class _Table:
         self.y = left / left.std() if left.std() > 1e-9 * np.abs(y).max() else np.zeros_like(left)
 
     def _residual(self, values: Floats) -> Floats:
-        return values - self.basis @ (self.basis.T @ values)
+        return np.asarray(values - self.basis @ (self.basis.T @ values))
 
     def _by_unit(self, values: Floats) -> Floats:
         return unit_means(values, self.data)[self.order]

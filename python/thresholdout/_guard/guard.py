@@ -239,7 +239,7 @@ def _matched(train: Dataset, holdout: Dataset) -> Dataset:
     elif (one := train._given_names) and (other := holdout._given_names) and one != other:
         _require_same("columns", one, other)
         raise ValueError("training and holdout have their columns in different orders")
-    covariates = [
+    covariates: list[list[str]] = [
         [] if part._covariates is None else part._covariates.names for part in (train, holdout)
     ]
     _require_same("covariates", *covariates)

@@ -66,9 +66,8 @@ class Answers:
     @property
     def source(self) -> Array:
         """Each answer's origin in words: "holdout", "guess" or "unanswered"."""
-        return np.array(["unanswered", "guess", "holdout"], object)[
-            self.answered + self.overfit.astype(int)
-        ]
+        words = np.array(["unanswered", "guess", "holdout"], object)
+        return np.asarray(words[self.answered + self.overfit.astype(int)])
 
     @cached_property
     def names(self) -> Array:

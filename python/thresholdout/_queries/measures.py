@@ -197,7 +197,7 @@ class LogLoss(Loss):
 
     def _room(self, losses: Floats, blind: tuple[float, float]) -> Floats:
         # One who memorises is confidently wrong on new rows, far beyond any blind loss.
-        return (super()._room(losses, blind) > 0) * -np.log(1e-6)
+        return np.where(super()._room(losses, blind) > 0, -np.log(1e-6), 0.0)
 
 
 class R2(SquaredError):

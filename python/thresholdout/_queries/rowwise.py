@@ -109,7 +109,7 @@ class RowFunction:
             yield values
 
     def _require_row_wise(self, values: Array) -> None:
-        """Small batches, some of extreme rows, differ most from the whole in any batch statistic."""
+        """Small batches, and extreme ones, differ most from the whole in any batch statistic."""
         generator = np.random.default_rng(0)
         order = np.argsort(values[:, 0], kind="stable")
         batches = [

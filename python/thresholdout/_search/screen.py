@@ -220,7 +220,7 @@ class Screen:
         return len(self.t)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.index.tolist())
+        return map(int, self.index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Indices:
         return np.array(self.index, dtype=dtype, copy=copy)

@@ -10,7 +10,7 @@ from .._data.dataset import Dataset
 from .._storage.block import DECODED_CELLS
 from .._storage.sums import Request
 from .._support import slices
-from .._types import Floats, Indices
+from .._types import Flags, Floats, Indices
 
 STRATA = 32
 # An empirical law keeps this many residuals at each end exactly, and pools the rest.
@@ -65,7 +65,7 @@ def spacing(cells: Floats) -> Floats:
 
 
 def column_log_p(data: Dataset, fit: Association) -> Floats:
-    """Student's p, raised for a binary trait to that of the logistic score test, where it matters."""
+    """Student's p; for a binary trait, that of the logistic score test where it is larger."""
     log_p = _core.student_log_p(fit.t, fit.freedom)
     response, basis = data._response, data._adjustment.basis
     if not response.binary:
@@ -91,7 +91,7 @@ def column_log_p(data: Dataset, fit: Association) -> Floats:
     return log_p
 
 
-def _far_from_normal(data: Dataset, fit: Association, share: float) -> Floats:
+def _far_from_normal(data: Dataset, fit: Association, share: float) -> Flags:
     """Whether the skew or the kurtosis of a column's sum could move its p by more than a tenth."""
     sums = data._sums(Request(extremes=True))
     leverage = np.abs(fit.t) * np.maximum(-sums.least, sums.greatest) / np.sqrt(fit.spread)

@@ -73,7 +73,7 @@ def scramble(numbers: Indices) -> Floats:
     """Fixed, irregular whole numbers below 2**24. Ledgers depend on them."""
     mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed >> np.uint64(40)).astype(np.float64)
+    return np.asarray(mixed >> np.uint64(40), dtype=np.float64)
 
 
 def is_native(array: Array) -> bool:

@@ -41,7 +41,9 @@ class Outliers(NamedTuple):
     def within(self, rows: Rows, columns: Indices | None, shape: tuple[int, int]) -> "Outliers":
         """Those in a selection, numbered by their place in it. Columns may not repeat."""
         places = []
-        for own, chosen, size in zip(self, (rows, columns), shape, strict=False):
+        for own, chosen, size in zip(
+            (self.rows, self.columns), (rows, columns), shape, strict=True
+        ):
             if chosen is not None:
                 place = np.full(size, -1)
                 place[chosen] = np.arange(len(chosen))

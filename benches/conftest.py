@@ -67,7 +67,8 @@ def race(benchmark, note):
                 "" if goal is None else f"  goal {goal:g}x {'met' if ratio >= goal else 'MISSED'}"
             )
             note(
-                f"{spell(own / items):>9}  {name:28} {spell(best[name] / items):>9} {ratio:7.2f}x{verdict}"
+                f"{spell(own / items):>9}  {name:28} {spell(best[name] / items):>9} "
+                f"{ratio:7.2f}x{verdict}"
             )
         return own, best
 

@@ -54,7 +54,8 @@ def test_under_a_cap_on_memory(note, variants, tmp_path):
     ]
     seconds, kilobytes = np.array(runs, dtype=float).min(axis=0)
     note(
-        f"{bed.stat().st_size / 1e9:.1f} GB under a cap of {CAP / 1e9:.1f}: {seconds:.2f} s, peak {kilobytes / 1e3:.0f} MB"
+        f"{bed.stat().st_size / 1e9:.1f} GB under a cap of {CAP / 1e9:.1f}: {seconds:.2f} "
+        f"s, peak {kilobytes / 1e3:.0f} MB"
     )
     bed.unlink()
 

@@ -109,6 +109,7 @@ def test_exit_codes(run, cohort, tmp_path):
     assert "no file none.bed" in run("screen none.bed", 1)
     assert "no folder" in run("screen c.bed --out none/hits.tsv", 1)
     run("screen", 2)
+    assert "also an input" in run("screen c.bed --covariates age.tsv --out age.tsv", 2)
     run("stepwise c.bed --validate", 2)
     run("study s c.bed --queries 1")
     assert "split is fixed" in run("study s c.bed --seed 1", 1)

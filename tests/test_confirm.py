@@ -143,3 +143,36 @@ def test_level_of_claims(rng):
             for _ in range(300)
         ]
     )
+
+
+def test_level_with_covariates_that_fill_much_of_the_holdout(rng):
+    X, covariates = rng.standard_normal((400, 200)), rng.standard_normal((400, 90))
+    assert_level(
+        [
+            confirmed(th.Dataset(X, rng.standard_normal(400), covariates=covariates), 20)
+            for _ in range(150)
+        ]
+    )
+
+
+def test_level_with_uneven_groups_and_covariates(rng):
+    groups, runs = np.repeat(np.arange(400), [200] * 16 + [1] * 384), []
+    for _ in range(80):
+        X, y, covariates = (rng.standard_normal((400, width))[groups] for width in (40, 1, 3))
+        runs.append(confirmed(th.Dataset(X, y, covariates=covariates, groups=groups), 20))
+    assert_level(runs)
+    with pytest.raises(ValueError, match="nested in the groups"):
+        confirmed(
+            th.Dataset(
+                X, y[:, 0] + rng.random(len(y)), covariates=groups.astype(str), groups=groups
+            )
+        )
+
+
+def test_a_shortlist_that_saw_the_holdout_gains_nothing(rng):
+    X, runs = rng.standard_normal((500, 5000)), []
+    for _ in range(60):
+        data = th.Dataset(X, rng.standard_normal(500))
+        shortlist = th.screen(data).top(20)
+        runs.append(th.Thresholdout(*data.split()).confirm(shortlist).confirmed.any())
+    assert_level(runs)

@@ -47,6 +47,7 @@ def test_tables_as_people_save_them(text, suffix, tmp_path):
         (b"a;y\n1,234;1\n5,678;2\n", "decimals or thousands"),
         (b"a,y\n1,1\n2,1\n3,1\n4,1\n5,1\n<6,1\n", "also holds '<6'"),
         ("a,y\n1,2\n".encode("utf-16"), "UTF-8"),
+        (b"a,y\n5%,1\n6%,2\n7%,3\n", "also holds '5%'"),
         (b"a,b\n1,2\n", "no column 'y'"),
     ],
 )
@@ -215,3 +216,25 @@ def test_written_text_stays_text(tmp_path, rng):
     assert list(table["name"]) == ["'=1+1", "'@cmd", "'-x", *names[3:]]
     assert_allclose(table["p"], found.p, rtol=1e-7)
     assert [path.name for path in tmp_path.iterdir()] == ["hits.tsv"]
+
+
+def test_one_file_or_frame_of_traits_and_covariates(cohort, tmp_path, rng):
+    path, _, y, people = cohort
+    status = np.where(y > 0, "case", "control")
+    columns = {"status": status, "IID": people["iid"], "age": rng.random(203), "FID": people["fid"]}
+    frame = pd.DataFrame({**columns, "bmi": rng.random(203)})[::-1]
+    frame.to_csv(tmp_path / "all.csv")
+    frame[["FID", "IID", "status"]].to_csv(
+        tmp_path / "bare.txt", sep=" ", header=False, index=False
+    )
+    for source in (tmp_path / "all.csv", frame):
+        data = th.read(path, source, traits="status", covariates=source, covariate_names="age")
+        assert_array_equal(data.y, y > 0)
+        assert "1 covariate" in repr(data)
+    assert_array_equal(th.read(path, tmp_path / "bare.txt").y, y > 0)
+
+
+def test_numbers_that_a_frame_holds_as_text():
+    assert_array_equal(
+        th.Dataset(pd.DataFrame({"a": ["1.5", "NA", "?", "2"]})).X[:, 0], [1.5, np.nan, np.nan, 2]
+    )

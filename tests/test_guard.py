@@ -224,6 +224,7 @@ class TestAccidents:
         data = th.Dataset(X, y)
         pairs = [
             (data, data),
+            th.Dataset(np.vstack([X] * 3), np.tile(y, 3)).split(),
             (data.split(seed=1)[0], data.split(seed=2)[1]),
             (th.Dataset(X[:201], y[:201]), th.Dataset(np.asfortranarray(X[200:]), y[200:])),
             (th.Dataset(X[:300] > 2, y[:300] > 0), th.Dataset(X[200:] > 2, y[200:] > 0)),
@@ -251,7 +252,13 @@ class TestAccidents:
         train, holdout = data.split()
         guard = th.Thresholdout(train, holdout)
         for search in (th.screen, th.stepwise, th.cross_validate):
-            for held in (holdout, data, holdout.split()[0], th.Dataset(holdout.X, holdout.y)):
+            for held in (
+                holdout,
+                data,
+                data.split(seed=1)[0],
+                holdout.split()[0],
+                th.Dataset(holdout.X, holdout.y),
+            ):
                 with pytest.raises(ValueError, match="a guard holds"):
                     search(held)
             search(train)

@@ -217,6 +217,8 @@ def test_replay_is_free(path, rng):
     first, again = (guard.query(th.Means([0]), guess=2, replay="mean") for _ in range(2))
     assert first.to_frame().equals(again.to_frame())
     assert (guard.budget.remaining, guard.budget.answered) == (0, 1)
+    with pytest.raises(th.LedgerError, match="another query"):
+        guard.query(th.Means([1]), replay="mean")
 
 
 def run_sql(path, statement):

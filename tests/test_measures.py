@@ -164,3 +164,26 @@ def test_a_model_that_was_fitted_on_a_frame_gets_one(rng):
     model = make_pipeline(columns, LinearRegression()).fit(frame.iloc[train.rows], train.y)
     truth = metrics.mean_absolute_error(holdout.y, model.predict(frame.iloc[holdout.rows]))
     assert float(exact(sets, th.AbsoluteError(model))) == pytest.approx(truth)
+
+
+def test_a_model_that_fails_on_new_rows_gets_no_credit(rng):
+    sets = train, _ = th.Dataset(rng.random((2000, 1)), rng.standard_normal(2000)).split()
+    known = dict(zip(train.X[:, 0], train.y, strict=True))
+    assert abs(float(exact(sets, th.R2(lambda X: [known[x] for x in X[:, 0]])))) < 0.1
+
+
+def test_a_small_training_set_does_not_skew_a_ratio(rng):
+    for _ in range(30):
+        x = rng.standard_normal((10_200, 1))
+        y = 0.9 * x[:, 0] + 0.19**0.5 * rng.standard_normal(10_200)
+        answer = exact(th.Dataset(x, y).split(0.98), th.Correlations())
+        assert answer.low[0] <= 0.9 <= answer.high[0] <= 1
+
+
+def test_log_loss_needs_probabilities(labelled):
+    model = LogisticRegression().fit(labelled[0].X, labelled[0].y)
+    assert_allclose(
+        exact(labelled, th.LogLoss(model.predict_proba)), exact(labelled, th.LogLoss(model))
+    )
+    with pytest.raises(ValueError, match="needs probabilities"):
+        exact(labelled, th.LogLoss(model.decision_function))

@@ -58,6 +58,11 @@ def test_worker_processes_are_refused(rng):
         search(rng, n_jobs=2)[1]()
 
 
+def test_a_search_on_all_rows_is_refused(rng):
+    with pytest.raises(ValueError, match="see the holdout"):
+        search(rng)[0].cv.split(np.ones((1200, 400)))
+
+
 def test_a_frame_with_text(rng):
     frame = pd.DataFrame({"kind": rng.choice(list("abc"), 300), "size": rng.random(300)})
     y = np.where(frame["kind"] == "b", "yes", "no")

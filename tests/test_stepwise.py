@@ -137,7 +137,7 @@ def test_a_messy_table_needs_no_preparation(library, rng, tmp_path):
     model = pickle.loads(pickle.dumps(th.stepwise(data)))
     assert set(model.terms) == {"size", "size_missing", "kind=b", "kind=missing"}
     new = pd.DataFrame(
-        {"size": [0.2, np.nan, 1], "kind": ["unseen", "b", None], "note": "", "extra": 1}
+        {"size": [0.2, np.nan, 1], "kind": ["unseen", "b", None], "note": "new", "extra": 1}
     )
     assert_allclose(model.predict(convert(new)), [1, 13, 7], atol=0.05)
     with pytest.raises(ValueError, match=r"lacks columns.*'size'"):

@@ -66,7 +66,7 @@ def screen(
     manhattan.axhline(
         -math.log10(0.05 / max(tested, 1)), color=ORANGE, linewidth=1, label="Bonferroni 5%"
     )
-    manhattan.legend(frameon=False, loc="upper right")
+    manhattan.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
     manhattan.set_ylabel("-log10 p")
     manhattan.set_title(trait, **VERBATIM)
     observed = np.sort(strength[~np.isnan(strength)])[::-1]

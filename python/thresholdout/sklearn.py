@@ -162,10 +162,28 @@ class SearchStopped(BaseException):
     """The guard cannot score. Were this an `Exception`, `error_score` would swallow it."""
 
 
+class _AllTrainingRows:
+    """One split, which refuses any data but the guard's training set."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def get_n_splits(self, *_: Any, **__: Any) -> int:
+        return 1
+
+    def split(self, X: Any, *_: Any, **__: Any) -> list[tuple[Array, Array]]:
+        if np.shape(X)[0] != self.rows:
+            raise ValueError(
+                f"the guard has {self.rows:,} training rows, and the search was given "
+                f"{np.shape(X)[0]:,}; fit it on train.X and train.y, or it will see the holdout"
+            )
+        return [(np.arange(self.rows),) * 2]
+
+
 class GuardScorer:
     """Scores an estimator on a guard's holdout, whatever rows the search passes to it.
 
-    Give the search `cv=scorer.cv`, so that each candidate is fitted once, on all training rows.
+    Give the search `cv=scorer.cv`, and fit it on `train.X` and `train.y`.
 
     measure: such as `th.AUC`; by default accuracy for a classifier and R2 for a regressor. A
         loss is negated, as scikit-learn expects.
@@ -175,11 +193,12 @@ class GuardScorer:
     def __init__(
         self, guard: Thresholdout, measure: Callable[..., Query] | None = None, **options: Any
     ) -> None:
+        if measure is not None and not callable(measure):
+            raise TypeError(f"measure must be one like th.R2 or th.AUC, not {measure!r}")
         self.guard, self.measure, self.options = guard, measure, options
         self.answers: list[Answers] = []
         """Every answer so far, with its interval."""
-        rows = np.arange(len(guard._study(None).train))
-        self.cv = [(rows, rows)]
+        self.cv = _AllTrainingRows(len(guard._study(None).train))
 
     def __call__(self, estimator: Any, X: Any = None, y: Any = None) -> float:
         if not self.guard._studies:

@@ -49,7 +49,8 @@ def demo(runs: int, rows: int, columns: int, seed: int, plot: Path) -> None:
             for curves in (outcome.plain, outcome.guarded)
         )
         click.echo(
-            f"Largest overclaim: {plain:.3f} for the plain holdout, {guarded:.3f} for the guard, on {outcome.overfits.mean():.1f} overfits."
+            f"Largest overclaim: {plain:.3f} for the plain holdout, {guarded:.3f} for the "
+            f"guard, on {outcome.overfits.mean():.1f} overfits."
         )
         run, best = np.arange(runs), outcome.guarded[:, 1].argmax(axis=1)
         (low, high), (real, false) = (
@@ -58,8 +59,10 @@ def demo(runs: int, rows: int, columns: int, seed: int, plot: Path) -> None:
         )
         click.echo(
             f"The guard's best model has a median size of {np.median(np.take(SIZES, best)):g}, "
-            f"an interval of [{low:.3f}, {high:.3f}], and a fresh accuracy of {outcome.guarded[run, 2, best].mean():.3f}.\n"
-            f"Confirmed among the top {SHORTLIST}: {real:.1f} of {REAL_COLUMNS if case == 'Signal' else 0} real columns, and {false:.2f} others."
+            f"an interval of [{low:.3f}, {high:.3f}], and a fresh accuracy of "
+            f"{outcome.guarded[run, 2, best].mean():.3f}.\n"
+            f"Confirmed among the top {SHORTLIST}: {real:.1f} of "
+            f"{REAL_COLUMNS if case == 'Signal' else 0} real columns, and {false:.2f} others."
         )
     try:
         save(plots().experiment(SIZES, cases), plot)

@@ -34,13 +34,19 @@ def replay_key(command: str, train: "th.Dataset", *inputs: Any) -> str:
 
 
 def report(guard: "th.Thresholdout", answers: "th.Answers", out: Path | None) -> None:
-    click.echo(f"{answers._title()}\n{text_table(answers._columns())}")
+    click.echo(f"{answers._summary()}\n{text_table(answers._columns())}")
+    note("A 'guess' is the training value: the holdout was too close to it to tell them apart.")
     if out:
         write_table(out, answers._columns())
         note(f"Wrote {out}")
     note(guard.budget)
     if not answers.answered.all():
         raise th.BudgetExhausted("the budget ran out before every query was answered")
+
+
+def _of_training(columns: dict[str, Any]) -> dict[str, Any]:
+    statistics = ("effect", "se", "t", "p", "log10_p")
+    return {"training_" * (name in statistics) + name: cells for name, cells in columns.items()}
 
 
 def _open(folder: Path, trait: str | None) -> tuple["th.Dataset", "th.Thresholdout"]:
@@ -105,10 +111,11 @@ def confirm(
                 if top is None and max_r2 is None
                 else shortlist.top(top or len(shortlist), max_r2=max_r2)
             )
-        verdicts = guard.confirm(shortlist)
+        # A list from a file may have seen the holdout, so it does not pass as a screen's own.
+        verdicts = guard.confirm(shortlist if hits is None else shortlist.index, trait=trait)
     click.echo(verdicts)
     if out:
-        write_table(out, {**shortlist._columns(), "confirmed": verdicts.confirmed})
+        write_table(out, {**_of_training(shortlist._columns()), "confirmed": verdicts.confirmed})
         note(f"Wrote {out}")
     note(guard.budget)
 
@@ -124,7 +131,7 @@ def confirm(
 @click.option(
     "--measure",
     type=click.Choice(list(MEASURES)),
-    help="By default auc for a binary trait, else r2.",
+    help="By default r2; auc for a binary trait without groups.",
 )
 @thinning_option
 @trait_option

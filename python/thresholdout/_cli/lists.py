@@ -7,7 +7,8 @@ import numpy as np
 import thresholdout as th
 
 from .._data.covariates import residual
-from .._files.text import is_numeric, read_delimited
+from .._data.words import is_numeric
+from .._files.text import read_delimited
 from .._files.write import unescaped
 from .._support import listed
 from .shared import note
@@ -36,7 +37,8 @@ def read_weights(path: Path, train: "th.Dataset") -> "th.Linear":
     )
     if not table.numeric or len(table.text) > labels:
         raise ValueError(
-            f"{path} must have a name, {'an allele, ' * (labels - 1)}and then only weights on each line"
+            f"{path} must have a name, {'an allele, ' * (labels - 1)}and then only "
+            "weights on each line"
         )
     names, known = [unescaped(name) for name in table[table.names[0]].tolist()], set(train.columns)
     found = np.array([name in known for name in names])
@@ -57,6 +59,7 @@ def read_weights(path: Path, train: "th.Dataset") -> "th.Linear":
                 )
             weights[row] *= 1 if allele.upper() == pair[0] else -1
 
+    note("If these weights were fitted on the training rows, expect flattering guesses.")
     y, basis = train._response.numbers, train._adjustment.basis
     scores = th.Linear(weights, columns=columns)._scores(train, train)
     left = residual(scores, basis)

@@ -1,5 +1,6 @@
 """What the commands have in common: options, progress and output."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ def reading(command: Command) -> Command:
             names_option(
                 "--groups", "A column or file of groups. A .bed has 'family'.", "NAME|FILE"
             ),
+            names_option("--covariate-names", "Which of the covariates; all by default."),
             names_option("--drop", "Columns to leave out."),
             names_option("--text", "Columns that are categories, though they look like numbers."),
             click.option("--ids", metavar="NAME", help="The column that names the rows."),
@@ -66,6 +68,9 @@ def output_option(flag: str, help: str, **more: Any) -> Callable[[Command], Comm
     def check(_: object, __: object, path: Path | None) -> Path | None:
         if path is not None:
             require_writable(path)
+            words = [word for given in sys.argv[1:] for word in re.split("[,=]", given)]
+            if path.is_file() and sum(Path(word).resolve() == path.resolve() for word in words) > 1:
+                raise click.BadParameter(f"{path} is also an input, and would be overwritten")
             if flag == "--plot" and not more:
                 plots()
         return path

@@ -40,7 +40,8 @@ class _Cohort:
         self.freedom = self.rows - self.basis.shape[1] - 2
         if self.freedom < 1:
             raise ValueError(
-                f"{self.rows} rows are too few to test a column with {self.basis.shape[1]} covariates"
+                f"{self.rows} rows are too few to test a column with "
+                f"{self.basis.shape[1]} covariates"
             )
         self.targets = [
             standardised(y, self.basis, view.traits[0])

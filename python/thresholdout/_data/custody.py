@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from .._types import Indices
 from .dataset import Dataset
-from .identity import is_nested, rows_nest
+from .identity import overlaps, rows_nest
 
 
 class Account(Protocol):
@@ -39,7 +39,7 @@ def _live() -> list[Hold]:
 def require_free(data: Dataset, what: str) -> None:
     if not isinstance(data, Dataset):
         raise TypeError(f"{what} takes a th.Dataset, not {type(data).__name__}")
-    if any(is_nested(hold.holdout, data) for hold in _live()):
+    if any(overlaps(hold.holdout, data) for hold in _live()):
         raise ValueError(
             f"{what} would read rows that a guard holds as its holdout; give it the training set, "
             "or call guard.release() if the study is over"
@@ -48,7 +48,7 @@ def require_free(data: Dataset, what: str) -> None:
 
 def require_one_account(holdout: Dataset, account: Account) -> None:
     """An account that was used outlives its guard, for as long as the dataset is in memory."""
-    rivals = [hold.account for hold in _live() if is_nested(hold.holdout, holdout)]
+    rivals = [hold.account for hold in _live() if overlaps(hold.holdout, holdout)]
     rivals += [
         opened.account
         for opened in holdout._origin.accounts

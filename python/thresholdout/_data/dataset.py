@@ -235,7 +235,8 @@ class Dataset:
             facts.append(counted(self._unit_count, "group"))
         if self.packing:
             facts.append(
-                f"packed to within {self.packing.error.max():.2g} with {counted(self.packing.outliers, 'outlier')}"
+                f"packed to within {self.packing.error.max():.2g} with "
+                f"{counted(self.packing.outliers, 'outlier')}"
             )
         facts += [f"{count:,} left out ({reason})" for reason, count in self.dropped.items()]
         facts += [
@@ -361,7 +362,8 @@ def _target(y: Any, height: int) -> tuple[list[str], Array | None]:
         return table.names, np.ascontiguousarray(table[table.names[0]])
     if table.text:
         raise ValueError(
-            f"several traits must all be numbers, and {next(iter(table.text))!r} is text"
+            f"several traits must all be numbers, and {next(iter(table.text))!r} is text; "
+            "choose among them with traits="
         )
     return table.names, table.numbers.astype(np.float64)
 

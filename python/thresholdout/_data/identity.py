@@ -54,10 +54,10 @@ def fingerprint(data: Dataset, *, every_cell: bool, covariates: bool = False) ->
     return hashlib.sha256(ordered.astype("<u8").tobytes() + whole).hexdigest()
 
 
-def is_nested(one: Dataset, other: Dataset) -> bool:
-    """Whether all rows of one dataset are in the other."""
+def overlaps(one: Dataset, other: Dataset) -> bool:
+    """Whether views of one dataset share a row, or else all rows of one are in the other."""
     if one._origin is other._origin:
-        return rows_nest(one.rows, other.rows)
+        return bool(np.isin(one.rows, other.rows).any())
     widths = {matrix and matrix.shape[1] for matrix in map(_numbers, (one, other))}
     if len(widths) > 1:
         return False
@@ -82,15 +82,17 @@ def require_disjoint(train: Dataset, holdout: Dataset) -> None:
                 raise ValueError(
                     f"training and holdout share {what}: {listed(shared.tolist(), 3)}; {advice}"
                 )
-    if train._origin is holdout._origin:
-        count = int(np.count_nonzero(np.isin(train.rows, holdout.rows)))
-    else:
-        named = train.ids is not None and holdout.ids is not None
-        count = 0 if named and not is_nested(train, holdout) else _copied_rows(train, holdout)
+    related = train._origin is holdout._origin
+    count = int(np.count_nonzero(np.isin(train.rows, holdout.rows))) if related else 0
+    named = train.ids is not None and holdout.ids is not None and not overlaps(train, holdout)
+    if not (count or named):
+        count = _copied_rows(train, holdout)
+        # Real data has the odd repeated record. Oversampled data has many.
+        count *= not related or count > 0.02 * len(holdout)
     if count:
         raise ValueError(
-            f"training and holdout share {counted(count, 'row')}; make both with data.split, "
-            "or if equal rows are different cases, say so with ids="
+            f"training and holdout share {counted(count, 'row')}; make both with data.split, keep "
+            "copies together with groups=, or if equal rows are different cases, say so with ids="
         )
 
 
@@ -111,7 +113,8 @@ def _copied_rows(train: Dataset, holdout: Dataset) -> int:
     pairs, straddling = (counts == 2).sum(), ((counts == 2) & (in_training == 1)).sum()
     if straddling > chance * pairs + 5 * math.sqrt(chance * (1 - chance) * pairs) + 2:
         return shared
-    return shared if shared and (counts - 1).sum() == straddling and _is_rich(train) else 0
+    suspect = (counts - 1).sum() == straddling or shared > 0.05 * len(counts)
+    return shared if shared and suspect and _is_rich(train) else 0
 
 
 def _is_rich(data: Dataset) -> bool:
@@ -119,10 +122,10 @@ def _is_rich(data: Dataset) -> bool:
     cells = data._matrix.take(
         data._stored(np.arange(min(len(data), 256))), np.arange(min(data.shape[1], 256))
     )
-    bits = 0.0
+    cells, bits = np.unique(cells, axis=0), 0.0
     for column in cells.T:
         shares = np.unique(column, return_counts=True)[1] / len(column)
-        if shares.max() * len(column) < 1.5:
+        if len(shares) == len(column) > 50:
             return True
         bits -= math.log2(shares @ shares)
     return bits > 64

@@ -15,6 +15,7 @@ from .._support import listed
 from .._types import Array, Indices, Rows
 from .names import Names, require_distinct
 from .vectors import as_numbers, as_text, as_vector, is_present, is_text, positions
+from .words import interpreted
 
 
 class Table:
@@ -127,9 +128,11 @@ def _of_frame(source: Any) -> Table:
     columns = {}
     for series in frame.iter_columns():
         cells = as_vector(series.to_numpy())
-        columns[str(series.name)] = (
-            as_text(cells) if series.dtype in (nw.Categorical, nw.Enum) else cells
-        )
+        if series.dtype in (nw.Categorical, nw.Enum):
+            cells = as_text(cells)
+        elif is_text(cells):
+            cells = interpreted(cells, str(series.name))
+        columns[str(series.name)] = cells
     return Table.of_columns(columns)
 
 

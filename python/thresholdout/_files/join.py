@@ -1,18 +1,25 @@
 """Matching the rows of a phenotype or covariate file to those of the data."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from .._data.table import Table
 from .._data.vectors import as_text, is_text
+from .._data.words import is_numeric
 from .._support import listed
 from .._types import Array, Indices
-from .text import is_numeric
 
 FAMILY = ("fid", "family_id", "familyid")
 PERSON = ("iid", "id", "individual_id", "sample", "sample_id", "sampleid", "eid")
+
+
+# Row numbers, as R and pandas write them.
+UNNAMED = ("", "column_1", "unnamed:_0")
+# The other columns of a .psam that are no traits.
+PEDIGREE = ("pat", "mat", "sid")
 
 
 def _plain(name: str) -> str:
@@ -20,21 +27,23 @@ def _plain(name: str) -> str:
 
 
 def id_columns(header: list[str], plink: bool = False) -> list[int]:
-    """The leading columns that name a row. Beside a PLINK file, unnamed ones are FID and IID."""
-    first, second = (_plain(name) for name in [*header, "", ""][:2])
-    if first in FAMILY and second in PERSON:
-        return [0, 1]
-    if first in PERSON or first in ("", "column_1", "unnamed:_0"):
-        return [0, 1] if first in PERSON and second in FAMILY else [0]
-    return list(range(min(2, len(header) - 1))) if plink else []
+    """The columns that name a row. Beside a PLINK file with no header, they are FID and IID."""
+    plain = [_plain(name) for name in header]
+    family = [at for at, name in enumerate(plain) if name in FAMILY][:1]
+    person = [plain.index(name) for name in PERSON if name in plain][:1]
+    if person or plain[0] in UNNAMED:
+        return family + person if person else [0]
+    if not plink or len(header) == 1:
+        return []
+    return [0, 1] if plain[0] == "x0" and len(header) > 2 else [0]
 
 
-def is_plink_data(first: list[str]) -> bool:
+def is_plink_data(first: list[str], people: Collection[str]) -> bool:
     """PLINK's phenotype and covariate files need no header."""
-    values = first[2:] or first[1:]
-    return _plain(first[0]) not in FAMILY + PERSON and any(
-        is_numeric(cell) for cell in values if cell
-    )
+    if any(_plain(cell) in FAMILY + PERSON for cell in first):
+        return False
+    values = first[2:] or first[-1:]
+    return any(cell in people for cell in first[:2]) or any(map(is_numeric, filter(None, values)))
 
 
 def keys(ids: Table) -> list[str]:
@@ -43,7 +52,7 @@ def keys(ids: Table) -> list[str]:
     return list(map(" ".join, zip(*(as_text(ids[name]).tolist() for name in names), strict=True)))
 
 
-def match(own: Table, other: Table, path: Path) -> Indices:
+def match(own: Table, other: Table, path: Path | str) -> Indices:
     """For each of the data's rows, its row in the other file, or -1."""
     if len(own.names) != len(other.names):
         own, other = (
@@ -57,7 +66,8 @@ def match(own: Table, other: Table, path: Path) -> Indices:
     found = np.array([place.get(key, -1) for key in keys(own)])
     if (found < 0).all():
         raise ValueError(
-            f"no id of {path} is in the data: it has {listed(theirs, 2)}, and the data has {listed(keys(own), 2)}"
+            f"no id of {path} is in the data: it has {listed(theirs, 2)}, and the data "
+            f"has {listed(keys(own), 2)}; if only the FIDs differ, leave that column out"
         )
     return found
 
@@ -65,7 +75,8 @@ def match(own: Table, other: Table, path: Path) -> Indices:
 def _require_unique(ids: list[str], where: str) -> None:
     if len(set(ids)) < len(ids):
         raise ValueError(
-            f"{where} lists {listed([key for key, count in Counter(ids).items() if count > 1], 3)} more than once"
+            f"{where} lists "
+            f"{listed([key for key, count in Counter(ids).items() if count > 1], 3)} more than once"
         )
 
 

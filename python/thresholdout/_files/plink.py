@@ -8,9 +8,10 @@ import numpy as np
 
 from .._data.table import Table
 from .._data.vectors import as_numbers, to_number
+from .._data.words import is_numeric
 from .._storage.sources import BedFiles
 from .._types import Array, Floats
-from .text import is_numeric, read_text
+from .text import read_text
 
 MAGIC = b"\x6c\x1b\x01"
 FIELDS = 6

@@ -3,19 +3,21 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._data.table import Table
-from .._data.vectors import as_numbers, as_text, is_present
+from .._data.table import Table, is_frame
+from .._data.vectors import as_numbers, as_text, as_vector, is_present, is_text
+from .._data.words import MISSING
 from .._storage.sources import Missing
 from .._support import listed, need
 from . import join, plink
-from .text import MISSING, read_delimited
+from .text import read_delimited
 
 PathLike = str | os.PathLike[str]
 TABLE_SUFFIXES = (
@@ -39,6 +41,7 @@ def read(
     *,
     covariates: Any = None,
     traits: str | Sequence[str] | None = None,
+    covariate_names: str | Sequence[str] | None = None,
     groups: Any = None,
     ids: str | None = None,
     drop: Sequence[str] = (),
@@ -53,7 +56,8 @@ def read(
         files. A file is joined on its ids. A .bed has the columns "phenotype" (its default
         target), "sex" and "family".
     traits: which columns of a target file to use; by default all.
-    ids: the column that names the rows, if it is not a first one called ID, IID or sample.
+    covariate_names: which of the covariates to use; by default all that are not traits.
+    ids: the column that names the rows, if it is not called ID, IID or sample.
     drop: columns to leave out.
     text: columns that are categories, though they look like numbers.
     samples: "columns" if each column of the file is a sample.
@@ -77,6 +81,11 @@ def read(
         roles["target"] = roles["target"].select(
             [roles["target"].find(name) for name in _as_list(traits)]
         )
+    if isinstance(given := roles["covariates"], Table):
+        if covariate_names is not None:
+            roles["covariates"] = given.select(list(map(given.find, _as_list(covariate_names))))
+        elif traits is not None:
+            roles["covariates"] = given.without(roles["target"].names)
     X = source.matrix
     if isinstance(X, Table):
         X = X.without(source.used | {X.find(name) for name in _as_list(drop)})
@@ -158,10 +167,12 @@ class _Source:
         if not isinstance(self.matrix, Table):
             raise ValueError(f"there is no file {name}, and {self.path} has no named columns")
         self.used.add(name := self.matrix.find(name))
-        return self.matrix[name].copy()
+        return _as_status(self.matrix[name].copy())
 
     def role(self, given: Any, role: str) -> Any:
         """The target, covariates or groups, from names and files; an array passes as it is."""
+        if self.ids and (labelled := _with_ids(given)):
+            return Table.of_columns(self._aligned(*labelled, f"the {role}", role))
         items = [given] if isinstance(given, str | os.PathLike) else given
         if not isinstance(items, list | tuple) or not all(
             isinstance(item, str | os.PathLike) for item in items
@@ -189,18 +200,23 @@ class _Source:
         if path.suffix.lower() == ".npy":
             table, ids = Table.of(np.array(_load(path)), path.stem), None
         else:
-            table, ids = read_table(path, self.text, beside_plink=self.fileset is not None)
+            people = set(self.fileset.people["IID"].tolist()) if self.fileset else None
+            table, ids = read_table(path, self.text, people=people)
+        return self._aligned(table, ids, path.name, role)
+
+    def _aligned(self, table: Table, ids: Table | None, path: str, role: str) -> dict[str, Any]:
         if ids is None or self.ids is None:
             if len(table) != self.rows:
                 raise ValueError(
-                    f"{path} has {len(table):,} rows and {self.path} has {self.rows:,}, with no ids in both to join them on"
+                    f"{path} has {len(table):,} rows and {self.path} has {self.rows:,}, "
+                    "with no ids in both to join them on"
                 )
             rows = np.arange(self.rows)
         else:
             rows = join.match(self.ids, ids, path)
             unmatched = int((rows < 0).sum()), len(table) - len(np.unique(rows[rows >= 0]))
-            self.unmatched |= {path.name: unmatched} if any(unmatched) else {}
-        columns = {name: join.gather(table[name], rows) for name in table.names}
+            self.unmatched |= {path: unmatched} if any(unmatched) else {}
+        columns = {name: _as_status(join.gather(table[name], rows)) for name in table.names}
         if not self.fileset or role == "groups":
             return columns
         recode = plink.phenotype if role == "target" else plink.without_minus_nine
@@ -209,6 +225,29 @@ class _Source:
             name: as_text(recode(cells)) if name.casefold() in categories else recode(cells)
             for name, cells in columns.items()
         }
+
+
+def _as_status(cells: Any) -> Any:
+    """In sorted order "control" would be the higher label, and every effect would be reversed."""
+    words = set(np.char.lower(np.unique(cells)).tolist()) - {""} if is_text(cells) else None
+    for case, control in (("case", "control"), ("affected", "unaffected")):
+        if words == {case, control}:
+            return np.where(cells == "", np.nan, np.char.lower(cells) == case)
+    return cells
+
+
+def _with_ids(given: Any) -> tuple[Table, Table] | None:
+    """The values and ids of a frame with id columns, or of a pandas object indexed by text."""
+    if hasattr(given, "iloc") and (
+        given.index.inferred_type == "string" or str(given.index.name).lower() in join.PERSON
+    ):
+        return Table.of(given), Table.of_columns({"id": as_vector(given.index)})
+    if is_frame(given) and (chosen := join.id_columns(names := list(map(str, given.columns)))):
+        ids = {names[at]: as_vector(given[names[at]]) for at in chosen}
+        return Table.of(
+            given[[name for name in given.columns if name not in ids]]
+        ), Table.of_columns(ids)
+    return None
 
 
 def _load(path: Path) -> Any:
@@ -224,9 +263,13 @@ def read_table(
     ids: str | None = None,
     *,
     transposed: bool = False,
-    beside_plink: bool = False,
+    people: Collection[str] | None = None,
 ) -> tuple[Table, Table | None]:
-    """The values of a text or Parquet file, and apart from them its ids."""
+    """The values of a text or Parquet file, and apart from them its ids.
+
+    `people` are the individual ids of the PLINK file that it stands beside.
+    """
+    beside_plink = people is not None
     if path.suffix.lower() in OTHER_FORMATS:
         raise ValueError(
             f"{path} is not a format that can be read; use .bed, .npy, .csv, .tsv or .parquet"
@@ -254,18 +297,18 @@ def read_table(
             .to_pandas(ignore_metadata=True)
             .rename(columns={"__index_level_0__": "id"})
         )
-        if table.names[-1] == "id":
-            table = table.select(["id", *table.names[:-1]])
     else:
         table = (
-            read_delimited(path, labels, join.is_plink_data)
-            if beside_plink
+            read_delimited(path, labels, partial(join.is_plink_data, people=people))
+            if people is not None
             else read_delimited(path, labels)
         )
     named = (
         [table.names[at] for at in id_columns(table.names)] if ids is None else [table.find(ids)]
     )
-    keys, table = (table.select(named) if named else None), table.without(named)
+    clutter = [name for name in table.names if beside_plink and name.lower() in join.PEDIGREE]
+    clutter += [name for name in table.names[:1] if name.lower() in join.UNNAMED]
+    keys, table = (table.select(named) if named else None), table.without(named + clutter)
     if not table.names:
         raise ValueError(f"{path} has ids and no values")
     if transposed:
@@ -291,7 +334,8 @@ def _transposed(table: Table, keys: Table | None, path: Path) -> tuple[Table, Ta
     wordy = (is_present(cells) & np.isnan(as_numbers(cells))).any(axis=0)
     if wordy.all():
         raise ValueError(
-            f"{path}: with samples in columns, only the first column may be text, and {listed(list(table.text), 2)} is too"
+            f"{path}: with samples in columns, only the first column may be text, and "
+            f"{listed(list(table.text), 2)} is too"
         )
     text = {names[at]: cells[:, at] for at in np.flatnonzero(wordy)}
     return Table(names, as_numbers(cells[:, ~wordy]), text), samples

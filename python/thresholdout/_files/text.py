@@ -15,16 +15,12 @@ import numpy as np
 
 from .. import _core
 from .._data.table import Table
-from .._data.vectors import to_number
-from .._types import Array
+from .._data.words import MISSING, interpreted, is_numeric
 
 # In order of preference; None is any run of white space.
 SEPARATORS = ("\t", ";", ",", "|", None)
-MISSING = ("", "na", "n/a", "nan", "null", ".", "#n/a", "<na>")
 # The layout is worked out from this much of the start of a file.
 HEAD_LINES, HEAD_CHARACTERS = 200, 1 << 18
-DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?|[+-]?\d{1,3}(\.\d+)?")
 
 
 class _Record(NamedTuple):
@@ -42,10 +38,6 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8 ({error})") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
-
-
-def is_numeric(cell: str) -> bool:
-    return cell.lower() in MISSING or not np.isnan(to_number(cell))
 
 
 def _all_numbers(first: list[str]) -> bool:
@@ -92,7 +84,7 @@ def _parse(
     columns = {}
     for at, joined in words:
         cells = np.array(joined.split("\0")[:-1], dtype=str)
-        cells = cells if at in exact else _interpreted(cells, names[at])
+        cells = cells if at in exact else interpreted(cells, names[at])
         if cells.dtype.kind == "U":
             columns[at] = cells
         else:
@@ -175,32 +167,3 @@ def _first_row(records: list[_Record], width: int) -> _Record:
                 return above
             return record
     return records[0]
-
-
-def _interpreted(cells: Array, name: str) -> Array:
-    """Text with "" for missing; or numbers, from decimal commas or from true and false."""
-    distinct, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    words = ["" if word.lower() in MISSING else word for word in distinct.tolist()]
-    given = [word for word in words if word]
-    if all(word.lower() in ("true", "false") for word in given):
-        return np.array([word.lower() == "true" if word else np.nan for word in words], float)[
-            which
-        ]
-    if all(map(THOUSANDS.fullmatch, given)):
-        raise ValueError(
-            f"column {name!r} has numbers like {next(word for word in given if ',' in word)}, where "
-            "the comma could mark decimals or thousands; save them with a decimal point and no commas"
-        )
-    if all(map(DECIMAL_COMMA.fullmatch, given)):
-        return np.array([to_number(word.replace(",", ".")) for word in words])[which]
-    numeric = np.array([bool(word) and is_numeric(word.replace(",", "")) for word in words])
-    if (
-        numeric.sum() > 2
-        and counts[numeric].sum() > 4 * counts[~numeric & np.array(words, bool)].sum()
-    ):
-        odd = next(word for word in given if not is_numeric(word))
-        raise ValueError(
-            f"column {name!r} is mostly numbers, but also holds {odd!r}; correct that or write NA, "
-            f"or if the column is a category, pass text=[{name!r}]"
-        )
-    return np.array(words, dtype=str)[which]

@@ -6,7 +6,7 @@ from .. import _core
 from .._data.association import associate
 from .._data.covariates import clip_wide
 from .._data.dataset import Dataset
-from .._queries.base import Claims, Quiet, Study, playing_order, unit_means
+from .._queries.base import Claims, Quiet, Study, playing_order, unit_means, unit_weights
 from .._support import slices
 from .._types import Flags, Floats, Indices
 
@@ -26,10 +26,21 @@ def rank_shares(t: Floats, columns: Indices) -> Floats:
     return np.asarray(1 / (ranks[columns] * (1 / ranks).sum()))
 
 
+def require_room_for_covariates(study: Study) -> None:
+    covariates = len(study.train._adjustment.names)
+    if 2 * (covariates + 1) > study.holdout._unit_count:
+        raise ValueError(
+            f"{covariates} covariates need twice as many independent rows or groups in the "
+            f"holdout, which has {study.holdout._unit_count}; is a covariate nested in the groups?"
+        )
+
+
 def column_verdicts(study: Study, columns: Indices, signs: Floats, levels: Floats) -> Flags:
     """Whether each column goes with the target on the holdout, in the direction of its sign."""
     train, holdout, _ = study
     response = train._response
+    # Residuals depend on each other, which adds this much to the variance of their sum.
+    levels = levels / (1 - len(train._adjustment.names) / holdout._unit_count)
     with Quiet():
         y = np.nan_to_num(
             clip_wide(response.encode(holdout.y), *response.range), nan=response.numbers.mean()
@@ -64,16 +75,17 @@ class _Table:
     def __init__(self, data: Dataset, y: Floats, covariates: Floats, binary: bool) -> None:
         self.data, self.binary = data, binary
         self.order = playing_order(data._unit_count)
+        self.root = np.sqrt(np.reshape(unit_weights(data), (-1, 1)))
         # Centring by the training fit would leave an error that does not shrink with the holdout.
         vectors, sizes, _ = np.linalg.svd(
-            np.column_stack([np.ones(len(y)), covariates]), full_matrices=False
+            self.root * np.column_stack([np.ones(len(y)), covariates]), full_matrices=False
         )
         self.basis = vectors[:, sizes > 1e-9 * sizes[0]]
         left = self._residual(y[:, None])
         self.y = left / left.std() if left.std() > 1e-9 * np.abs(y).max() else np.zeros_like(left)
 
     def _residual(self, values: Floats) -> Floats:
-        return np.asarray(values - self.basis @ (self.basis.T @ values))
+        return np.asarray(values - (self.basis / self.root) @ ((self.basis * self.root).T @ values))
 
     def _by_unit(self, values: Floats) -> Floats:
         return unit_means(values, self.data)[self.order]

@@ -96,7 +96,9 @@ class Thresholdout:
             )
             if replay is not None:
                 ledger.execute(
-                    "INSERT INTO replies VALUES (?, ?)", replay, releases.astype("<f8").tobytes()
+                    "INSERT INTO replies VALUES (?, ?)",
+                    replay,
+                    np.column_stack([releases, measured.batch.mean]).astype("<f8").tobytes(),
                 )
             return state, entry, releases
 
@@ -154,14 +156,15 @@ class Thresholdout:
         if hasattr(chosen, "log10_p") and not np.array_equal(chosen.names, names):
             raise ValueError("these hits come from a screen of other columns than the guard's")
         _ = train._response, evidence.training_t(train)
-        if "fingerprint" not in train._memory:
-            train._memory["fingerprint"] = fingerprint(
-                train, every_cell=self.budget._ledger.path is not None, covariates=True
-            )
+        evidence.require_room_for_covariates(study)
+        every_cell = self.budget._ledger.path is not None
+        if (key := f"fingerprint {every_cell}") not in train._memory:
+            train._memory[key] = fingerprint(train, every_cell=every_cell, covariates=True)
         beta = self.budget.beta / len(self._study(None).train.traits)
+        own = hasattr(chosen, "_is_of") and chosen._is_of(train)
         verdicts = self._release(
             lambda state, ledger: rounds.confirm_columns(
-                state, ledger, study, columns, train._memory["fingerprint"], beta
+                state, ledger, study, columns, own, train._memory[key], beta
             )
         )
         return Confirmation(columns, names, verdicts)
@@ -285,7 +288,8 @@ def _guesses(guess: Any, count: int) -> Floats:
     values = np.asarray(guess, dtype=np.float64)
     if values.ndim > 1 or values.size not in (1, count):
         raise ValueError(
-            f"guess must be a number, or one for each of {count:,} queries, not shape {values.shape}"
+            f"guess must be a number, or one for each of {count:,} queries, not "
+            f"shape {values.shape}"
         )
     return np.full(count, values)
 
@@ -294,13 +298,22 @@ def _replayed(ledger: Ledger, key: str, measured: Measured) -> Floats | None:
     stored = ledger.execute("SELECT releases FROM replies WHERE key = ?", key).fetchone()
     if stored is None:
         return None
-    if len(stored[0]) != 40 * len(measured.batch.mean):
-        raise LedgerError(f"the replay key {key!r} belongs to another query")
-    return np.frombuffer(stored[0], "<f8").astype(np.float64).reshape(-1, 5)
+    batch = measured.batch
+    if len(stored[0]) == 48 * len(batch.mean):
+        table = np.frombuffer(stored[0], "<f8").reshape(-1, 6)
+        if (np.abs(table[:, 5] - batch.mean) <= 1e-5 * (batch.high - batch.low)).all():
+            return table[:, :5].astype(np.float64, order="C")
+    raise LedgerError(f"the replay key {key!r} belongs to another query")
 
 
 def _answers(releases: Floats, query: Query, measured: Measured) -> Answers:
     bounds = measured.batch.low, measured.batch.high
     return Answers(
-        releases, bounds, measured.names, query._kind, measured.clipped, query.greater_is_better
+        releases,
+        bounds,
+        measured.names,
+        query._kind,
+        measured.clipped,
+        query.greater_is_better,
+        measured.ratio,
     )

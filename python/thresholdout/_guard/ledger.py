@@ -156,7 +156,8 @@ class Ledger:
             raise LedgerError(f"{path} is empty, or is not a thresholdout ledger")
         if version != FORMAT:
             raise LedgerError(
-                f"{path} has ledger format {version}, from a newer thresholdout; this one reads {FORMAT}"
+                f"{path} has ledger format {version}, from a newer thresholdout; this "
+                f"one reads {FORMAT}"
             )
         if path.stat().st_size < pages * page_size:
             raise LedgerError(f"the ledger {path} is truncated")

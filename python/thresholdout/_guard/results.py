@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
+from .._queries.base import Ratio
 from .._support import counted, frame, plots, text_table
 from .._types import Array, Flags, Floats, Indices
 
@@ -27,10 +28,12 @@ class Answers:
         kind: str,
         clipped: bool,
         greater_is_better: bool,
+        ratio: Ratio | None,
     ) -> None:
         self._releases = releases
         self._names = names
         self._kind = kind
+        self._ratio = ratio
         self._greater_is_better = greater_is_better
         self.bounds = bounds
         """The range of each query's values."""
@@ -39,11 +42,13 @@ class Answers:
 
     @property
     def value(self) -> Floats:
-        return self._releases[:, 0]
+        values = self._releases[:, 0]
+        return values if self._ratio is None else np.clip(values, *self._ratio.limits)
 
     @cached_property
     def _ends(self) -> Floats:
-        return _core.intervals(self._releases, *self.bounds)
+        ends = _core.intervals(self._releases, *self.bounds)
+        return ends if self._ratio is None else self._ratio.widened(ends)
 
     @property
     def low(self) -> Floats:
@@ -108,15 +113,18 @@ class Answers:
     def _title(self) -> str:
         return self._kind + (" (clipped)" if self.clipped else "")
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         facts = [
             counted(int(self.answered.sum()), "answer"),
             f"{self.overfit.sum():,} from the holdout",
         ]
         if unanswered := int((~self.answered).sum()):
             facts.append(f"{unanswered:,} unanswered as the budget ran out")
+        return f"{self._title()}: {', '.join(facts)}"
+
+    def __repr__(self) -> str:
         table = text_table({k: v[:SHOWN_ROWS] for k, v in self._columns().items()}, len(self))
-        return f"{self._title()}: {', '.join(facts)}\n{table}"
+        return f"{self._summary()}\n{table}"
 
 
 class Confirmation:
@@ -148,5 +156,6 @@ class Confirmation:
         return frame(self._columns())
 
     def __repr__(self) -> str:
-        table = text_table({k: v[:SHOWN_ROWS] for k, v in self._columns().items()}, len(self))
+        shown = np.argsort(~self.confirmed, kind="stable")[:SHOWN_ROWS]
+        table = text_table({k: v[shown] for k, v in self._columns().items()}, len(self))
         return f"{self.confirmed.sum():,} of {len(self):,} confirmed\n{table}"

@@ -73,7 +73,6 @@ def final(
     state: State, measured: Measured, settings: Settings, kind: str
 ) -> tuple[State, Entry, Floats]:
     """Exact answers. Nothing follows them, so what they release needs no charge."""
-    require_funds(state)
     unlimited = state._replace(overfit_limit=UNLIMITED)
     exact = settings._replace(threshold=0.0, noise=0.0, step=0.0)
     after, entry, releases = answer(unlimited, measured, None, exact, kind)
@@ -96,7 +95,13 @@ def confirm_claims(
 
 
 def confirm_columns(
-    state: State, ledger: Ledger, study: Study, columns: Indices, training: str, beta: float
+    state: State,
+    ledger: Ledger,
+    study: Study,
+    columns: Indices,
+    screened: bool,
+    training: str,
+    beta: float,
 ) -> tuple[State, Entry | None, Flags]:
     """Each column is tested once, at a level that the training data alone has fixed."""
     trait, t = study.train.traits[0], evidence.training_t(study.train)
@@ -117,9 +122,14 @@ def confirm_columns(
     )
     if len(new):
         require_open(state)
-        listed = FIRST_LIST if state.nats == 0 else 0.0
+        by_rank = evidence.rank_shares(t, new)
+        # Any other list could have been picked with the holdout in view.
+        from_training = (
+            screened or np.sort(np.abs(t[np.isfinite(t)]))[-len(new)] <= np.abs(t[new]).min()
+        )
+        listed = FIRST_LIST if state.nats == 0 and from_training else 0.0
         ranked = pinned[1] if pinned else 1 - listed
-        shares = ranked * evidence.rank_shares(t, new) + listed / len(new)
+        shares = ranked * by_rank + listed / len(new)
         found = evidence.column_verdicts(
             study, new, np.where(t[new] < 0, -1.0, 1.0), -np.log(beta * shares)
         )

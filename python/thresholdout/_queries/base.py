@@ -1,5 +1,6 @@
 """What every query is given, and what it returns."""
 
+import math
 import threading
 import warnings
 from abc import ABC, abstractmethod
@@ -32,12 +33,32 @@ class Batch(NamedTuple):
     rounding: float
 
 
+class Ratio(NamedTuple):
+    """For a query that divides by a training variance, where the population's is meant."""
+
+    anchor: Floats | float  # the value that an error in the variance leaves unmoved
+    error: float  # how far off the variance may be, as a factor
+    limits: tuple[float, float]
+
+    @staticmethod
+    def error_of(squares: Floats, units: int) -> float:
+        """Three standard errors of the variance's logarithm, and no less than a normal's."""
+        return math.exp(3 * math.sqrt(max(squares.var() / squares.mean() ** 2, 2) / units))
+
+    def widened(self, ends: Floats) -> Floats:
+        options = self.anchor + np.multiply.outer([self.error, 1 / self.error], ends - self.anchor)
+        return np.asarray(
+            np.clip([options[:, 0].min(axis=0), options[:, 1].max(axis=0)], *self.limits)
+        )
+
+
 class Measured(NamedTuple):
     batch: Batch
     names: Callable[[], Array]
     clipped: bool = False  # whether the training data chose bounds that the values can pass
     # Something more that the batch discloses: a name, so that it is charged once, and its nats.
     disclosure: tuple[str, float] | None = None
+    ratio: Ratio | None = None
 
 
 class Claims(NamedTuple):

@@ -10,7 +10,7 @@ from .._data.association import standardised
 from .._data.dataset import Dataset
 from .._storage.sums import DOUBLE_ROUNDING, SINGLE_ROUNDING, Request, Sums
 from .._types import Floats, Indices
-from .base import Batch, Measured, Query, Quiet, Study, as_bounds, unit_weights
+from .base import Batch, Measured, Query, Quiet, Ratio, Study, as_bounds, unit_weights
 
 # In f32, less than this share of a column's variance is lost in the rounding.
 COLLINEAR = 1e-6
@@ -80,6 +80,11 @@ class Correlations(ColumnQuery):
     Both are clipped to their training range and standardised as on the training rows, so the
     guess is the training correlation. A constant column answers 0.
     """
+
+    def _measure(self, study: Study) -> Measured:
+        y = study.train._response.numbers
+        error = Ratio.error_of(np.square(y - y.mean()), study.train._unit_count)
+        return super()._measure(study)._replace(ratio=Ratio(0.0, error, (-1, 1)))
 
     def _moments(self, study: Study, columns: Indices | None) -> Moments:
         train, holdout, exact = study

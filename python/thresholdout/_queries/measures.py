@@ -10,7 +10,7 @@ import numpy as np
 from .._data.dataset import Dataset
 from .._data.response import Response
 from .._types import Array, Floats
-from .base import Query, Study, as_bounds
+from .base import Query, Ratio, Study, as_bounds
 from .predictions import Predictions, Want, as_models, predict
 from .rows import RowQuery, RowValues
 
@@ -229,4 +229,9 @@ class R2(SquaredError):
         if self.baseline is not None:
             high = np.maximum(high, room)
         bounds = (low, high) if self.bounds is None else as_bounds(self.bounds, len(low))
-        return row_values(value, training, predictions, study, bounds, clipped=True)
+        error = Ratio.error_of(np.square(response.numbers - mean), study.train._unit_count)
+        ratio = Ratio(
+            training.mean(axis=0), error, (-np.inf, 1 if self.baseline is None else np.inf)
+        )
+        values = row_values(value, training, predictions, study, bounds, clipped=True)
+        return values._replace(ratio=ratio)

@@ -21,7 +21,7 @@ Want = Literal["label", "value", "expected", "chance", "score"]
 
 
 class Predictions(NamedTuple):
-    """One column for each model. The holdout's are NaN where a model failed."""
+    """One column for each model. A label or score is NaN where a model failed on the holdout."""
 
     training: Array
     holdout: Array
@@ -81,6 +81,17 @@ def predict(
         training = given.reshape(training.shape)
     if training.dtype.kind == "f" and not (finite := np.isfinite(training).all(axis=0)).all():
         raise ValueError(f"{names[finite.argmin()]} predicts NaN or infinity for a training row")
+    if (
+        want == "chance"
+        and not all(isinstance(model, Model) for model in engines)
+        and (training.min() < 0 or training.max() > 1)
+    ):
+        raise ValueError("LogLoss needs probabilities, and a model gives values outside [0, 1]")
+    if want in ("value", "expected", "chance"):
+        # Where a model fails, it knows nothing. Its training score would flatter it.
+        response = train._response
+        blind = 1 / len(response.labels) if want == "chance" else response.numbers.mean()
+        np.copyto(held, blind, where=np.isnan(held))
     return Predictions(training, held, names)
 
 
@@ -167,6 +178,10 @@ def _caller(model: Any, response: Response, want: Want) -> Callable[[Any, Any], 
     )
     if method is None:
         raise TypeError(f"{type(model).__name__} has no predict method")
+    if want == "chance" and method != "predict_proba" and hasattr(model, "classes_"):
+        raise TypeError(
+            f"LogLoss needs probabilities, and {type(model).__name__} has no predict_proba"
+        )
     if method != "predict_proba":
         return lambda X, y: _as_floats(getattr(model, method)(X), y, response, want)
     classes = np.asarray(getattr(model, "classes_", response.labels))
@@ -185,6 +200,8 @@ def _caller(model: Any, response: Response, want: Want) -> Callable[[Any, Any], 
 
 def _as_floats(predictions: Any, y: Array, response: Response, want: Want) -> Floats:
     vector = as_vector(predictions)
+    if want in ("chance", "score") and vector.shape[1:] == (2,) and np.allclose(vector.sum(1), 1):
+        vector = vector[:, 1]  # The chances of both labels.
     if want == "label":
         return positions(response.labels, vector).astype(np.float64)
     numbers = response.encode(vector) if is_text(vector) else as_numbers(vector)

@@ -11,7 +11,7 @@ from .._data.dataset import Dataset
 from .._storage.block import Dense
 from .._storage.sums import DOUBLE_ROUNDING, Request, Sums
 from .._types import Array, Floats
-from .base import Batch, Claims, Measured, Query, Quiet, Study, as_bounds, unit_means
+from .base import Batch, Claims, Measured, Query, Quiet, Ratio, Study, as_bounds, unit_means
 from .rowwise import RowFunction
 
 
@@ -24,6 +24,7 @@ class RowValues(NamedTuple):
     high: Floats
     names: Callable[[], Array]
     clipped: bool = False
+    ratio: Ratio | None = None
 
 
 class RowQuery(Query):
@@ -47,14 +48,16 @@ class RowQuery(Query):
         batch = Batch(
             mean, sums.squares / trained, *bounds, *moments, trained, units, DOUBLE_ROUNDING
         )
-        return Measured(batch, values.names, values.clipped)
+        return Measured(batch, values.names, values.clipped, None, values.ratio)
 
     def _claims(self, study: Study) -> Claims:
         values = self._values(study)
         bounds = values.low, values.high
         training = _unit_values(values.training, study.train, bounds, None)
         with Quiet():
-            held = _unit_values(values.holdout, study.holdout, bounds, training.mean(axis=0))
+            # A row with no value must not count for the claim.
+            worst = values.low if self.greater_is_better else values.high
+            held = _unit_values(values.holdout, study.holdout, bounds, worst)
         return Claims(training, held, *bounds, values.names())
 
 
@@ -120,6 +123,7 @@ def as_query(query: Any, bounds: Any) -> Query:
         raise TypeError(f"pass an instance, as in th.{query.__name__}(...)")
     if not callable(query):
         raise TypeError(
-            f"a query is a function of (X, y) or one like th.Accuracy(model), not {type(query).__name__}"
+            "a query is a function of (X, y) or one like th.Accuracy(model), not "
+            f"{type(query).__name__}"
         )
     return Function(query, bounds)

@@ -132,7 +132,8 @@ class RowFunction:
         if changed.sum(axis=0).max() > 2:
             raise ValueError(
                 f"{self.what} is not row-wise: its value for a training row changes with the other "
-                "rows of the batch, or at random; fit any mean, scale or rank on the training set first"
+                "rows of the batch, or at random; fit any mean, scale or rank on the "
+                "training set first"
             )
 
     def on_holdout(self, holdout: Dataset) -> Iterator[Array]:

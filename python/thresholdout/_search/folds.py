@@ -39,7 +39,10 @@ class CrossValidation(NamedTuple):
         table = text_table(
             {name: values[:12] for name, values in self._columns().items()}, len(self.models)
         )
-        return f"{counted(len(self.models), 'fit')}: mean R2 {self.r2.mean():.4f}, mean MSE {self.mse.mean():.5g}\n{table}"
+        return (
+            f"{counted(len(self.models), 'fit')}: mean R2 {self.r2.mean():.4f}, mean MSE "
+            f"{self.mse.mean():.5g}\n{table}"
+        )
 
 
 def cross_validate(

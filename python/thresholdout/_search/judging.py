@@ -54,7 +54,10 @@ class Costs(NamedTuple):
         table = text_table(
             {name: values[shown] for name, values in self._asdict().items()}, len(self.cost)
         )
-        return f"Cheapest cutoff {self.cheapest:.6g}, at a total cost of {self.cost.min():,.10g}\n{table}"
+        return (
+            f"Cheapest cutoff {self.cheapest:.6g}, at a total cost of "
+            f"{self.cost.min():,.10g}\n{table}"
+        )
 
 
 def costs(
@@ -104,7 +107,10 @@ class CalibrationCurve(NamedTuple):
         return plots().calibration(*self[:5])
 
     def __repr__(self) -> str:
-        return f"Calibration: intercept {self.intercept:.4g}, slope {self.slope:.4g}\n{text_table(self._bins())}"
+        return (
+            f"Calibration: intercept {self.intercept:.4g}, slope "
+            f"{self.slope:.4g}\n{text_table(self._bins())}"
+        )
 
 
 def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:
@@ -128,7 +134,8 @@ def _paired(y: Any, predicted: Any) -> tuple[Response, Floats]:
     truth, scores = as_vector(y), np.asarray(predicted, dtype=np.float64)
     if truth.ndim != 1 or truth.shape != scores.shape:
         raise ValueError(
-            f"y and the predictions must be vectors of one length, not {truth.shape} and {scores.shape}"
+            f"y and the predictions must be vectors of one length, not {truth.shape} "
+            f"and {scores.shape}"
         )
     known = is_present(truth)
     if not known.any() or not np.isfinite(scores[known]).all():

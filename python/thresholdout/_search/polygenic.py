@@ -1,6 +1,7 @@
 """Polygenic scores: sums of the top columns, each weighted by its own effect."""
 
 import os
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -32,7 +33,9 @@ class Score(Linear):
         self._width, self._schema, self.cutoff = data.shape[1], data._schema, data._response.cutoff
         self.names = [f"top_{size}" for size in sizes]
         self._labels = {"ID": data._names.of(self.columns)}
+        self._unplaced = 0
         if data._variants:
+            self._unplaced = sum(int(data._variants["position"][at]) < 0 for at in self.columns)
             self._labels["A1"] = np.array(
                 [data._variants["allele"][at] for at in self.columns], object
             )
@@ -40,6 +43,12 @@ class Score(Linear):
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the weights, in the form that `plink2 --score FILE 1 2 header-read` reads."""
         require_distinct(self._labels["ID"].tolist(), "the names of the columns in a score file")
+        if self._unplaced:
+            warnings.warn(
+                f"plink2 will skip the {self._unplaced:,} variants with a negative "
+                "position in the .bim",
+                stacklevel=2,
+            )
         # plink2 must find the names exactly as they are in the .bim.
         weights = dict(zip(self.names, self.weights.T, strict=True))
         write_table(path, {**self._labels, **weights}, verbatim="A1" in self._labels)

@@ -200,7 +200,8 @@ class Regression(Terms):
     def __repr__(self) -> str:
         forced = len(self.terms) - len(self.added)
         lines = [
-            f"{self.target!r} on {counted(len(self.terms), 'term')} of {counted(self.candidates, 'candidate')}, "
+            f"{self.target!r} on {counted(len(self.terms), 'term')} of "
+            f"{counted(self.candidates, 'candidate')}, "
             f"{counted(self.rows, 'row')}: R2 {self.r2:.4f}, RMSE {self.rmse:.4g}"
         ]
         if forced:

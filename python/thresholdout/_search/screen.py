@@ -41,6 +41,7 @@ class _Scan:
         self._data: Dataset | None = data
         self.fit, self.scanned_rows = fit, scanned_rows
         self.names, self.variants, self.trait = data._names, data._variants, data.traits[0]
+        self.higher = data._response.labels[-1].item() if data._response.binary else None
         self.binary, self.dropped = data._response.binary, data._adjustment.dropped
 
     @property
@@ -71,6 +72,15 @@ class Screen:
         self.rows = scan.fit.rows
         self.dropped_covariates = scan.dropped
         """The covariates that were redundant."""
+
+    def _is_of(self, train: Dataset) -> bool:
+        """Whether this comes of exactly those rows, and so has seen no holdout."""
+        data = self._scan._data
+        return (
+            data is not None
+            and data._origin is train._origin
+            and np.array_equal(data.rows, train.rows)
+        )
 
     def _pick(self, values: Array) -> Array:
         return values if self._chosen is None else values[self._chosen]
@@ -252,6 +262,8 @@ class Screen:
         title = (
             f"{counted(len(self), 'column')} against {self.trait!r}, on {counted(self.rows, 'row')}"
         )
+        if self._scan.binary:
+            title += f"; a positive effect goes with {self._scan.higher!r}"
         if skipped := int(np.isnan(self.t).sum()):
             title += f"; {skipped:,} skipped"
         if self.dropped_covariates:

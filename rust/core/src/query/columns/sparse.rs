@@ -39,8 +39,20 @@ impl<T: Cell, I: Position> ColumnSums for Sparse<'_, T, I> {
             out,
             |band| RowWeights::new(self.shape.0, rows, band, request),
             |weights, strip, out| {
-                if !(request.is_plain() && self.plain_strip(rows, weights, strip.clone(), out)) {
+                let plain = if request.is_plain() {
+                    self.plain_sums(rows, weights, strip.clone())
+                } else {
+                    vec![None; strip.len()]
+                };
+                if plain.contains(&None) {
                     self.strip(rows, weights, strip, request, out);
+                }
+                // Each column chooses alone, so that its bits do not depend on the strips.
+                for (record, sums) in out.chunks_mut(request.layout.width()).zip(plain) {
+                    if let Some(sums) = sums {
+                        record.fill(0.0);
+                        [record[SUM], record[SQUARES], record[LINEAR]] = sums;
+                    }
                 }
             },
         );
@@ -71,15 +83,14 @@ impl RowWeights {
 }
 
 impl<T: Cell, I: Position> Sparse<'_, T, I> {
-    /// Sums about zero, in which zeros have no part. Returns false, with `out` untouched, if a cell
-    /// is missing, or a mean is so large that the variance would lose its digits.
-    fn plain_strip(
+    /// Sums about zero, in which zeros have no part. `None` for a column with a missing cell, or
+    /// with a mean so large that the variance would lose its digits.
+    fn plain_sums(
         &self,
         rows: Rows,
         weights: &RowWeights,
         strip: Range<usize>,
-        out: &mut [f64],
-    ) -> bool {
+    ) -> Vec<Option<[f64; 3]>> {
         let weights: &[[f64; 2]] = weights.table.as_chunks().0;
         let add = |sums: [f64; 3], value: f64, weight: f64| {
             [sums[0] + value, sums[1] + value * value, sums[2] + value * weight]
@@ -100,14 +111,8 @@ impl<T: Cell, I: Position> Sparse<'_, T, I> {
                 }
             }
         }
-        let sound =
-            sums.iter().all(|sums| sums[0] * sums[0] <= 0.999 * sums[1] * rows.count() as f64);
-        if sound {
-            for (record, sums) in out.chunks_mut(out.len() / sums.len()).zip(sums) {
-                [record[SUM], record[SQUARES], record[LINEAR]] = sums;
-            }
-        }
-        sound
+        let sound = |sums: &[f64; 3]| sums[0] * sums[0] <= 0.999 * sums[1] * rows.count() as f64;
+        sums.into_iter().map(|sums| Some(sums).filter(sound)).collect()
     }
 
     /// The cells of a CSR row in a strip, by their place in it. The search starts where the strip

@@ -48,7 +48,7 @@ def test_command_line_screen(race, folder, name, adjusted):
         "hide-covar --covar pcs.tsv" if adjusted else "allow-no-covars"
     )
     race(lambda: run(folder, ours), {"plink2 --glm": (lambda: run(folder, theirs), 4)})
-    t = pd.read_csv(folder / "hits.tsv", sep="\t")["t"]
+    t = pd.read_csv(folder / "hits.tsv", sep="\t", usecols=["t"])["t"]
     reference = pd.read_csv(folder / "plink2.PHENO1.glm.linear", sep="\t")["T_STAT"]
     assert (t - reference).abs().max() < (0.05 if name == "missing" else 1e-4)
 
@@ -63,7 +63,8 @@ def test_bed_scan(race, folder):
                 X = bed.read(np.s_[:, start : start + 200])
                 missing = np.isnan(X)
                 np.copyto(X, 0, where=missing)
-                np.copyto(X, X.sum(0) / (len(X) - missing.sum(0)).astype(np.float32), where=missing)
+                X -= X.sum(0) / (len(X) - missing.sum(0)).astype(np.float32)
+                np.copyto(X, 0, where=missing)
                 parts.append(peers.numpy_t(X, data.y))
         return np.concatenate(parts)
 

@@ -13,11 +13,12 @@ import thresholdout as th
 from peers import close, rng
 
 PEOPLE, CAP = 20_000, 1 << 30
-# The cap is on address space, so it counts mapped files too. It is set once the threads exist.
+# The cap is on further address space, so it counts mapped files too.
 CAPPED_SCAN = f"""
 import resource, sys, time, numpy as np, thresholdout as th
 th.screen(th.Dataset(np.eye(2000), np.arange(2000)))
-resource.setrlimit(resource.RLIMIT_AS, ({CAP}, {CAP}))
+limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + {CAP}
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 data = th.read(sys.argv[1])
 start = time.perf_counter()
 th.screen(data)

@@ -36,10 +36,7 @@ class DaskMatrix(Matrix):
     def compute(
         self, kernel: Callable[..., Any], bands: Mapping[int, Any], strips: Mapping[int, Any]
     ) -> Iterator[Any]:
-        def block(band: int, strip: int) -> Any:
-            return dask.delayed(_wrap)(self.chunks[band, strip], self.marker)
-
-        return _in_waves(block, kernel, bands, strips)
+        return _in_waves(lambda *at: (_wrap, self.chunks[at], self.marker), kernel, bands, strips)
 
 
 def is_connected() -> bool:
@@ -57,7 +54,7 @@ def compute(
 ) -> Iterator[Any]:
     """Each worker opens its own part of a matrix that lies on a shared file system."""
     shared = _opaque(matrix)
-    return _in_waves(lambda *at: dask.delayed(_load)(shared, *at), kernel, bands, strips)
+    return _in_waves(lambda *at: (_load, shared, *at), kernel, bands, strips)
 
 
 def _in_waves(
@@ -66,11 +63,13 @@ def _in_waves(
     bands: Mapping[int, Any],
     strips: Mapping[int, Any],
 ) -> Iterator[Any]:
+    """`block` gives a function that opens a block on a worker, and its arguments."""
+    apply = dask.delayed(_apply)
     down = {band: _opaque(part) for band, part in bands.items()}
     cells = list(product(strips, bands))
     for wave in slices(len(cells), WAVE):
         tasks = [
-            dask.delayed(_apply)(kernel, block(band, strip), down[band], _Sealed(strips[strip]))
+            apply(kernel, down[band], _Sealed(strips[strip]), *block(band, strip))
             for strip, band in cells[wave]
         ]
         yield from (result.value for result in dask.compute(*tasks))
@@ -105,5 +104,11 @@ def _load(matrix: _Sealed, band: int, strip: int) -> Block:
     return block
 
 
-def _apply(kernel: Callable[..., Any], block: Block, down: _Sealed, across: _Sealed) -> Any:
-    return _Sealed(kernel(block, down.value, across.value))
+def _apply(
+    kernel: Callable[..., Any],
+    down: _Sealed,
+    across: _Sealed,
+    load: Callable[..., Block],
+    *source: Any,
+) -> Any:
+    return _Sealed(kernel(load(*source), down.value, across.value))

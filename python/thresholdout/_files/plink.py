@@ -1,6 +1,7 @@
 """PLINK 1 filesets: .bed, .bim and .fam."""
 
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from .text import read_text
 
 MAGIC = b"\x6c\x1b\x01"
 FIELDS = 6
+PIECE = 1 << 18
 WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
 
 
@@ -36,6 +38,7 @@ def read_fileset(paths: list[Path]) -> Fileset:
                 f"{fam} does not list the same people, in the same order, as {fams[0]}"
             )
         own = _columns(_sibling(path, ".bim"))
+
         own[3] = _positions(own[3], _sibling(path, ".bim"))
         counts[path] = len(own[0])
         _check_bed(path, len(people[0]), len(own[0]))
@@ -60,6 +63,17 @@ def _columns(path: Path) -> list[list[str]]:
     text = read_text(path).strip()
     if not text:
         raise ValueError(f"{path} is empty")
+    columns, start, line = [list[str]() for _ in range(FIELDS)], 0, 1
+    # A piece at a time, so that the fields of a long file are never all apart in memory.
+    while start < len(text):
+        end = text.find("\n", start + PIECE) + 1 or len(text)
+        for at, cells in enumerate(_fields(text[start:end].rstrip(), line, path)):
+            columns[at] += cells if at in (1, 3) else map(sys.intern, cells)
+        start, line = end, line + text.count("\n", start, end)
+    return columns
+
+
+def _fields(text: str, first_line: int, path: Path) -> list[list[str]]:
     # A mark at each line's end shows at once whether all lines have just six fields.
     fields = (text.replace("\n", " \0 ") + " \0").split()
     lines = text.count("\n") + 1
@@ -70,7 +84,7 @@ def _columns(path: Path) -> list[list[str]]:
     ):
         return [fields[at :: FIELDS + 1] for at in range(FIELDS)]
     rows = [line.split()[:FIELDS] for line in text.split("\n")]
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(rows, first_line):
         if 0 < len(row) < FIELDS or any("\0" in field for field in row):
             raise ValueError(f"{path}: line {number} does not have {FIELDS} fields of text")
     return [list(column) for column in zip(*filter(None, rows), strict=True)]
@@ -108,8 +122,12 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
         )
     # A .fam that is a line or two short can still fit the size, but calls then fill the padding.
     stride = -(-people // 4)
-    last_bytes = np.memmap(path, np.uint8, "r", len(MAGIC))[stride - 1 :: stride][:256]
-    if people % 4 and np.ptp(last_bytes >> 2 * (people % 4)):
+    with path.open("rb", buffering=0) as file:
+        padding = set()
+        for variant in range(min(variants, 256) if people % 4 else 0):
+            file.seek(len(MAGIC) + (variant + 1) * stride - 1)
+            padding.add(file.read(1)[0] >> 2 * (people % 4))
+    if len(padding) > 1:
         raise ValueError(f"{path} holds more people than the {people:,} of its .fam")
 
 

@@ -62,7 +62,7 @@ def predict(
         widths = [part[0].shape[1] for part in parts]
     training, held = parts[0] if len(parts) == 1 else map(np.hstack, zip(*parts, strict=True))
     names = [
-        name if width == 1 else model.names[at] if isinstance(model, Model) else f"{name}[{at}]"
+        _name(name, model, width, at)
         for (name, model), width in zip(models.items(), widths, strict=True)
         for at in range(width)
     ]
@@ -93,6 +93,12 @@ def predict(
         blind = 1 / len(response.labels) if want == "chance" else response.numbers.mean()
         np.copyto(held, blind, where=np.isnan(held))
     return Predictions(training, held, names)
+
+
+def _name(name: str, model: Any, width: int, at: int) -> str:
+    if isinstance(model, Model) and (width > 1 or name == type(model).__name__):
+        return model.names[at]
+    return name if width == 1 else f"{name}[{at}]"
 
 
 def _own(model: Model, study: Study, want: Want) -> tuple[Array, Array]:

@@ -4,9 +4,13 @@
 
 use fearless_simd::dispatch;
 
+use crate::lanes::prefetch;
 use crate::matrix::{Cell, Dense, Order, Rows};
 use crate::tile::{Runtime, ranges};
 use crate::{Result, ensure};
+
+/// Cells between one prefetch and the next.
+const RUN: usize = 64;
 
 /// Each hash is a wrapping sum over cells. So it is the same for any order and dtype, and the
 /// hashes of blocks that lie side by side add up; `first_column` says where this block starts.
@@ -37,15 +41,26 @@ pub fn row_hashes<T: Cell>(
 
 #[inline(always)]
 fn along_rows<T: Cell>(matrix: &Dense<T>, rows: Rows, keys: &[u64], out: &mut [u64]) {
-    out.fill(0);
-    for part in ranges(keys.len(), 4096) {
-        for (hash, row) in out.iter_mut().zip(rows.iter()) {
-            let mut sum = *hash;
-            for (&cell, &key) in matrix.line(row)[part.clone()].iter().zip(&keys[part.clone()]) {
-                sum = sum.wrapping_add(mix(cell, key));
+    for (hash, row) in out.iter_mut().zip(rows.iter()) {
+        let cells = matrix.line(row);
+        let ((runs, rest), (key_runs, rest_keys)) =
+            (cells.as_chunks::<RUN>(), keys.as_chunks::<RUN>());
+        let mut sums = [0_u64; RUN];
+        for (run, keys) in runs.iter().zip(key_runs) {
+            fetch_beyond(run, 8192 / size_of::<T>());
+            for at in 0..RUN {
+                sums[at] = sums[at].wrapping_add(mix(run[at], keys[at]));
             }
-            *hash = sum;
         }
+        let last = rest.iter().zip(rest_keys).map(|(&cell, &key)| mix(cell, key));
+        *hash = sums.into_iter().chain(last).fold(0, u64::wrapping_add);
+    }
+}
+
+#[inline(always)]
+fn fetch_beyond<T>(run: &[T], distance: usize) {
+    for line in 0..RUN * size_of::<T>() / 64 {
+        prefetch(run, distance + line * 64 / size_of::<T>());
     }
 }
 
@@ -54,8 +69,11 @@ fn down_columns<T: Cell>(matrix: &Dense<T>, rows: Rows, keys: &[u64], out: &mut 
     let first = rows.get(0);
     let mut span = vec![0_u64; rows.get(rows.count() - 1) + 1 - first];
     for (column, &key) in keys.iter().enumerate() {
-        for (hash, &cell) in span.iter_mut().zip(&matrix.line(column)[first..]) {
-            *hash = hash.wrapping_add(mix(cell, key));
+        for (hashes, run) in span.chunks_mut(RUN).zip(matrix.line(column)[first..].chunks(RUN)) {
+            fetch_beyond(run, matrix.stride);
+            for (hash, &cell) in hashes.iter_mut().zip(run) {
+                *hash = hash.wrapping_add(mix(cell, key));
+            }
         }
     }
     for (hash, row) in out.iter_mut().zip(rows.iter()) {

@@ -307,14 +307,26 @@ fn weave<S: Simd>(
     row: impl Fn(usize) -> S::i16s,
 ) -> [Sums<S>; 2] {
     let [mut even, mut odd] = [Sums::new(simd); 2];
+    let mut totals = [S::i16s::splat(simd, 0); 2];
     for pair in 0..GROUP / 2 {
-        let (a, b): (S::u32s, S::u32s) = (row(2 * pair).bitcast(), row(2 * pair + 1).bitcast());
+        let (a, b) = (row(2 * pair), row(2 * pair + 1));
         let (high, low) =
             (twice(simd, &planes[0][2 * pair..]), twice(simd, &planes[1][2 * pair..]));
-        even.add(simd, ((a & 0xffff) | (b << 16)).bitcast(), high, low);
-        odd.add(simd, ((a >> 16) | (b & 0xffff_0000)).bitcast(), high, low);
+        let woven = interleave::<S>(a, b);
+        even.add_products(simd, woven[0], high, low);
+        odd.add_products(simd, woven[1], high, low);
+        totals = [totals[0] + a, totals[1] + b];
     }
+    let totals = interleave::<S>(totals[0], totals[1]);
+    even.add_total(simd, totals[0]);
+    odd.add_total(simd, totals[1]);
     [even, odd]
+}
+
+#[inline(always)]
+fn interleave<S: Simd>(a: S::i16s, b: S::i16s) -> [S::i16s; 2] {
+    let (a, b): (S::u32s, S::u32s) = (a.bitcast(), b.bitcast());
+    [((a & 0xffff) | (b << 16)).bitcast(), ((a >> 16) | (b & 0xffff_0000)).bitcast()]
 }
 
 #[inline(always)]

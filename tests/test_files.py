@@ -17,6 +17,7 @@ FORMS = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title": "Survey of 2020, first wave\n\n" + CLEAN,
     "padded": "Survey,,,,\n,,,,\n" + CLEAN.replace("\n", ",\n") + ",,,,\n",
+    "totals": CLEAN + "Total,123.5,,2.75\n\n",
     "empty rows": CLEAN.replace("\n", "\n\n"),
     "letter case": CLEAN.replace("id", "ID").replace(",y", ",Y").replace("NA", "n/a"),
     "spaced": CLEAN.replace(",", " , "),

@@ -136,6 +136,11 @@ def _of_frame(source: Any) -> Table:
     return Table.of_columns(columns)
 
 
+def level_name(column: str, word: str) -> str:
+    """The word "missing" is quoted, to tell it from a cell that is."""
+    return f"{column}={repr(str(word)) if word == 'missing' else word or 'missing'}"
+
+
 class Schema(NamedTuple):
     """The columns of a table's matrix: numbers, then levels of text, then missing indicators."""
 
@@ -158,9 +163,7 @@ class Schema(NamedTuple):
         return Schema(table.numeric, levels, indicated)
 
     def names(self) -> list[str]:
-        levels = [
-            f"{name}={word or 'missing'}" for name, words in self.levels.items() for word in words
-        ]
+        levels = [level_name(name, word) for name, words in self.levels.items() for word in words]
         return [*self.numeric, *levels, *(f"{name}_missing" for name in self.indicated)]
 
     def encode(self, table: Table) -> Matrix:

@@ -19,6 +19,8 @@ from .._data.words import MISSING, interpreted, is_numeric
 
 # In order of preference; None is any run of white space.
 SEPARATORS = ("\t", ";", ",", "|", None)
+# A spreadsheet's last row of sums is no sample.
+TOTALS = re.compile(r'"?(grand )?(totals?|sum):?"? *[\t;,| ]', re.IGNORECASE)
 # The layout is worked out from this much of the start of a file.
 HEAD_LINES, HEAD_CHARACTERS = 200, 1 << 18
 
@@ -73,6 +75,9 @@ def _parse(
     else:
         header, start = [""] * (width - len(first.cells)) + first.cells, first.end_line
     body, exact = text[sum(map(len, head[:start])) :], labels(header)
+    last_line = body.rfind("\n", 0, len(body.rstrip(" \t\n,;"))) + 1
+    if TOTALS.match(body, last_line):
+        body = body[:last_line]
     pieces, words = _core.parse_table(
         body, ord(separator) if separator else None, width, exact, MISSING, start + 1
     )

@@ -78,13 +78,13 @@ def costs(
         as_prices(false_positive, false_negative),
         positives(response.y, response, positive),
     )
+    if truth.all() or not truth.any():
+        raise ValueError(f"with positive={positive}, every row has the same truth")
     levels = np.append(np.unique(scores), np.inf) if cutoffs is None else as_cutoffs(cutoffs)
     fn, tn = (np.searchsorted(np.sort(scores[rows]), levels) for rows in (truth, ~truth))
     tp, fp = truth.sum() - fn, (~truth).sum() - tn
-    with np.errstate(invalid="ignore"):
-        return Costs(
-            levels, tp, fp, fn, tn, tp / (tp + fn), tn / (tn + fp), fp * prices[0] + fn * prices[1]
-        )
+    cost = fp * prices[0] + fn * prices[1]
+    return Costs(levels, tp, fp, fn, tn, tp / (tp + fn), tn / (tn + fp), cost)
 
 
 class CalibrationCurve(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.custody import require_free
 from .._data.dataset import Dataset
-from .._data.table import Schema
+from .._data.table import Schema, level_name
 from .._support import number, whole_number
 from .._types import Floats
 from .candidates import Columns, Pairs, Pool, greatest, require_room_for_pairs
@@ -160,9 +160,7 @@ def _terms(force: Any, data: Dataset) -> list[Term]:
     names, terms = data._names, list[Term]()
     for term in [] if given is None else given:
         if isinstance(term, str) and data._schema is not None and term in data._schema.levels:
-            terms += [
-                (names.find(f"{term}={word or 'missing'}"),) for word in data._schema.levels[term]
-            ]
+            terms += [(names.find(level_name(term, word)),) for word in data._schema.levels[term]]
             continue
         if isinstance(term, str) and "*" in term and term not in names.of():
             term = [factor.strip() for factor in term.split(" * " if " * " in term else "*")]

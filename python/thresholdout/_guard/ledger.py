@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,6 +97,7 @@ class Ledger:
         self._process: int | None = os.getpid()
         if path is None:
             self._db = _connect(":memory:")
+            weakref.finalize(self, self._db.close)
             self._start(terms, opening)
         elif not path.exists():
             self._create(path, terms, opening)
@@ -231,7 +233,7 @@ class Ledger:
 def _connect(address: str) -> sqlite3.Connection:
     db = sqlite3.connect(
         address,
-        PATIENCE_SECONDS,
+        timeout=PATIENCE_SECONDS,
         isolation_level=None,
         check_same_thread=False,
         uri=address.startswith("file:"),
@@ -239,7 +241,7 @@ def _connect(address: str) -> sqlite3.Connection:
     try:
         # The default rollback journal stays: a write-ahead log breaks on network file systems.
         db.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
-    except sqlite3.Error:
+    except BaseException:
         db.close()
         raise
     return db

@@ -33,6 +33,7 @@ impl<'a, T: Cell, I: Position> Sparse<'a, T, I> {
     ) -> Result<Self> {
         let (lines, length) = order.lines(shape);
         ensure!(lines > 0 && length > 0, "the matrix is empty");
+        ensure!(length < 1 << 31, "a sparse matrix must have fewer than 2^31 rows and columns");
         ensure!(
             starts.len().checked_sub(1) == Some(lines)
                 && starts.is_sorted_by_key(|start| start.index())

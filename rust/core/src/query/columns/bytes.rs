@@ -343,7 +343,7 @@ fn twice<S: Simd>(simd: S, weights: &[i16]) -> S::i16s {
 }
 
 /// VNNI multiplies and adds in one step. The portable vectors lack it, and the compiler splits
-/// the intrinsic in two again, which costs a fifth of a scan.
+/// the intrinsic in two again.
 #[cfg(target_arch = "x86_64")]
 mod vnni {
     use std::arch::{asm, x86_64::__m512i};

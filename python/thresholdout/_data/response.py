@@ -15,7 +15,6 @@ class Response:
             raise ValueError(f"the data has {y.shape[1]} traits; choose one with trait=")
         self.y = y
         self.name = name
-        self._two_numbers = False
         if is_text(y):
             constant = len(self.labels) < 2
             self.binary = len(self.labels) == 2
@@ -25,9 +24,7 @@ class Response:
                 raise ValueError(f"the target {name!r} holds infinity")
             constant = low == high
             early = y[:64]
-            self.binary = self._two_numbers = all(
-                ((part == low) | (part == high)).all() for part in (early, y)
-            )
+            self.binary = all(((part == low) | (part == high)).all() for part in (early, y))
         if constant:
             raise ValueError(
                 f"the target {name!r} is constant: every training row has {y[0].item()!r}"
@@ -35,7 +32,9 @@ class Response:
 
     @cached_property
     def labels(self) -> Array:
-        return np.array([self.y.min(), self.y.max()]) if self._two_numbers else np.unique(self.y)
+        if not is_text(self.y) and self.binary:
+            return np.array([self.y.min(), self.y.max()])
+        return np.unique(self.y)
 
     @cached_property
     def numbers(self) -> Floats:
@@ -64,7 +63,7 @@ class Response:
 
     def places(self, y: Array) -> Array:
         """Each label's place among the training labels; or -2, which no prediction has."""
-        if self._two_numbers and not is_text(y):
+        if self.binary and not (is_text(self.y) or is_text(y)):
             low, high = ((y == label).view(np.int8) for label in self.labels)
             return np.asarray(2 * low + 3 * high - 2)
         at = positions(self.labels, y)

@@ -26,6 +26,11 @@ def rank_shares(t: Floats, columns: Indices) -> Floats:
     return np.asarray(1 / (ranks[columns] * (1 / ranks).sum()))
 
 
+def is_top(t: Floats, columns: Indices) -> bool:
+    """Whether these distinct columns are the strongest in training."""
+    return bool(np.sort(np.abs(t[np.isfinite(t)]))[-len(columns)] <= np.abs(t[columns]).min())
+
+
 def require_room_for_covariates(study: Study) -> None:
     covariates = len(study.train._adjustment.names)
     if 2 * (covariates + 1) > study.holdout._unit_count:

@@ -122,14 +122,11 @@ def confirm_columns(
     )
     if len(new):
         require_open(state)
-        by_rank = evidence.rank_shares(t, new)
         # Any other list could have been picked with the holdout in view.
-        from_training = (
-            screened or np.sort(np.abs(t[np.isfinite(t)]))[-len(new)] <= np.abs(t[new]).min()
-        )
-        listed = FIRST_LIST if state.nats == 0 and from_training else 0.0
+        untouched = state.nats == 0 and (screened or evidence.is_top(t, new))
+        listed = FIRST_LIST if untouched else 0.0
         ranked = pinned[1] if pinned else 1 - listed
-        shares = ranked * by_rank + listed / len(new)
+        shares = ranked * evidence.rank_shares(t, new) + listed / len(new)
         found = evidence.column_verdicts(
             study, new, np.where(t[new] < 0, -1.0, 1.0), -np.log(beta * shares)
         )

@@ -41,9 +41,14 @@ class Ratio(NamedTuple):
     limits: tuple[float, float]
 
     @staticmethod
-    def error_of(squares: Floats, units: int) -> float:
+    def error_of(train: Dataset) -> float:
         """Three standard errors of the variance's logarithm, and no less than a normal's."""
-        return math.exp(3 * math.sqrt(max(squares.var() / squares.mean() ** 2, 2) / units))
+        if "variance error" not in train._memory:
+            y = train._response.numbers
+            squares = np.square(y - y.mean())
+            spread = max(squares.var() / squares.mean() ** 2, 2)
+            train._memory["variance error"] = math.exp(3 * math.sqrt(spread / train._unit_count))
+        return float(train._memory["variance error"])
 
     def widened(self, ends: Floats) -> Floats:
         options = self.anchor + np.multiply.outer([self.error, 1 / self.error], ends - self.anchor)

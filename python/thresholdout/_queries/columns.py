@@ -82,8 +82,7 @@ class Correlations(ColumnQuery):
     """
 
     def _measure(self, study: Study) -> Measured:
-        y = study.train._response.numbers
-        error = Ratio.error_of(np.square(y - y.mean()), study.train._unit_count)
+        error = Ratio.error_of(study.train)
         return super()._measure(study)._replace(ratio=Ratio(0.0, error, (-1, 1)))
 
     def _moments(self, study: Study, columns: Indices | None) -> Moments:

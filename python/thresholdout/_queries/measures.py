@@ -229,7 +229,7 @@ class R2(SquaredError):
         if self.baseline is not None:
             high = np.maximum(high, room)
         bounds = (low, high) if self.bounds is None else as_bounds(self.bounds, len(low))
-        error = Ratio.error_of(np.square(response.numbers - mean), study.train._unit_count)
+        error = Ratio.error_of(study.train)
         ratio = Ratio(
             training.mean(axis=0), error, (-np.inf, 1 if self.baseline is None else np.inf)
         )

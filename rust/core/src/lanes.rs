@@ -62,3 +62,14 @@ pub fn prefetch<T>(cells: &[T], at: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (cells, at);
 }
+
+/// The bytes in a cache line.
+pub const LINE: usize = 64;
+
+/// Asks for every cache line of the `len` cells from `at` on.
+#[inline(always)]
+pub fn prefetch_run<T>(cells: &[T], at: usize, len: usize) {
+    for line in 0..len * size_of::<T>() / LINE {
+        prefetch(cells, at + line * LINE / size_of::<T>());
+    }
+}

@@ -1,7 +1,7 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::{Decode, Order, Rows};
-use crate::lanes::{Lanes, load, prefetch, splat};
+use crate::lanes::{Lanes, load, prefetch, prefetch_run, splat};
 use crate::{Result, ensure};
 
 /// A number as a dense matrix stores it.
@@ -162,9 +162,7 @@ impl<T: Cell> Decode for Dense<'_, T> {
                     let next = *columns.get(j + 1).unwrap_or(&column) as usize * self.stride + start;
                     let runs = out.chunks_mut(64).zip(line[start..start + len].chunks(64));
                     for (run, (out, cells)) in runs.enumerate() {
-                        for part in 0..size_of::<T>() {
-                            prefetch(self.cells, next + 64 * run + 64 * part / size_of::<T>());
-                        }
+                        prefetch_run(self.cells, next + 64 * run, 64);
                         out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = self.number(cell));
                     }
                 }),

@@ -4,7 +4,7 @@
 
 use fearless_simd::dispatch;
 
-use crate::lanes::prefetch;
+use crate::lanes::prefetch_run;
 use crate::matrix::{Cell, Dense, Order, Rows};
 use crate::tile::{Runtime, ranges};
 use crate::{Result, ensure};
@@ -47,7 +47,7 @@ fn along_rows<T: Cell>(matrix: &Dense<T>, rows: Rows, keys: &[u64], out: &mut [u
             (cells.as_chunks::<RUN>(), keys.as_chunks::<RUN>());
         let mut sums = [0_u64; RUN];
         for (run, keys) in runs.iter().zip(key_runs) {
-            fetch_beyond(run, 8192 / size_of::<T>());
+            prefetch_run(run, 8192 / size_of::<T>(), RUN);
             for at in 0..RUN {
                 sums[at] = sums[at].wrapping_add(mix(run[at], keys[at]));
             }
@@ -58,19 +58,12 @@ fn along_rows<T: Cell>(matrix: &Dense<T>, rows: Rows, keys: &[u64], out: &mut [u
 }
 
 #[inline(always)]
-fn fetch_beyond<T>(run: &[T], distance: usize) {
-    for line in 0..RUN * size_of::<T>() / 64 {
-        prefetch(run, distance + line * 64 / size_of::<T>());
-    }
-}
-
-#[inline(always)]
 fn down_columns<T: Cell>(matrix: &Dense<T>, rows: Rows, keys: &[u64], out: &mut [u64]) {
     let first = rows.get(0);
     let mut span = vec![0_u64; rows.get(rows.count() - 1) + 1 - first];
     for (column, &key) in keys.iter().enumerate() {
         for (hashes, run) in span.chunks_mut(RUN).zip(matrix.line(column)[first..].chunks(RUN)) {
-            fetch_beyond(run, matrix.stride);
+            prefetch_run(run, matrix.stride, RUN);
             for (hash, &cell) in hashes.iter_mut().zip(run) {
                 *hash = hash.wrapping_add(mix(cell, key));
             }

@@ -4,10 +4,9 @@
 use std::ops::Range;
 
 use super::Request;
-use crate::lanes::{Weight, prefetch};
+use crate::lanes::{LINE, Weight, prefetch, prefetch_run};
 use crate::matrix::{Cell, Dense, Rows};
 
-const LINE: usize = 64;
 /// The bytes that are kept in flight over all streams.
 const IN_FLIGHT: usize = 8192;
 
@@ -103,9 +102,7 @@ pub fn fetch_down<T, const N: usize>(
     if ahead >= rows.end {
         ahead += matrix.stride - rows.len();
     }
-    for line in 0..N * size_of::<T>() / LINE {
-        prefetch(matrix.cells, column * matrix.stride + ahead + line * LINE / size_of::<T>());
-    }
+    prefetch_run(matrix.cells, column * matrix.stride + ahead, N);
 }
 
 /// `N` items from `start` on. Past the end of `items` they are padded in `spare`.

@@ -71,7 +71,7 @@ def test_the_table_reader(folder, changes):
     )
 )
 def test_the_ledger_reader(folder, changes):
-    raw = bytearray((FIXTURES / "ledger-1.db").read_bytes())
+    raw = bytearray((FIXTURES / "format-1" / "arrays.db").read_bytes())
     for page, offset, byte in changes:  # SQLite fills a page from both ends.
         raw[(4096 * page + offset) % len(raw)] = byte
     shutil.rmtree(folder / "ledger", ignore_errors=True)

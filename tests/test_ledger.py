@@ -266,7 +266,7 @@ def fixture_sets():
 
 
 def test_a_ledger_of_format_1_opens(path):
-    shutil.copy(FIXTURES / "ledger-1.db", path)
+    shutil.copy(FIXTURES / "format-1" / "arrays.db", path)
     guard = th.Thresholdout(*fixture_sets(), th.Budget(12, ledger=path))
     assert list(guard.budget.history()["event"]) == ["confirm", "query", "raise", "query"]
     nats = guard.budget.nats

@@ -26,6 +26,12 @@ def close(ours, theirs):
     assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)
 
 
+def same_answers(ours, theirs):
+    """Two guards echo the same guesses, but for a few that pass one noisy threshold alone."""
+    apart = np.atleast_1d(~np.isclose(ours, theirs, rtol=1e-4, atol=2e-5))
+    assert apart.sum() <= (len(apart) > 1) * (4 + len(apart) // 1000)
+
+
 def t_of_r(r, rows):
     return r * np.sqrt((rows - 2) / (1 - r * r))
 

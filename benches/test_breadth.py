@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_equal
 from scipy import special
 from sklearn import metrics
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -105,7 +106,7 @@ def test_correlations(race, case):
     race(
         lambda: th.Thresholdout(*case.data(), th.Budget(None)).query(th.Correlations()).value,
         rivals,
-        lambda a, b: close(np.median(a - b), 0),
+        peers.same_answers,
         rounds=3,
     )
 
@@ -117,7 +118,7 @@ def test_stepwise(race, case):
     race(
         ours,
         {"NumPy": lambda: peers.forward_columns(*case.array(0), 10)},
-        lambda a, b: close(a[:3] == b[:3], True),
+        assert_equal,
         rounds=3,
     )
 
@@ -161,8 +162,15 @@ def test_query(race, study, name):
             return [metrics.roc_auc_score(y, X @ weights) for X, y in sets]
         return peers.guarded_rows(*(rows(*part) for part in sets))
 
+    # With an unreachable threshold the guard echoes its training value, and `final` is exact.
+    bounds = (0, 1) if name == "function" else None
+    checker = th.Thresholdout(*(th.Dataset(*part) for part in sets), threshold=1e9, restart=True)
+    ours = checker.query(query, bounds=bounds).value, checker.final(query, bounds=bounds).value
+    theirs = rival() if name == "AUC" else [rows(*part).mean(0, float) for part in sets]
+    # On 100 rows, the clipping of the holdout's extremes shows.
+    assert_allclose(np.ravel(ours), np.ravel(theirs), atol=1e-3 if len(sets[0][0]) > 100 else 0.1)
     race(
-        lambda: guard.query(query, bounds=(0, 1) if name == "function" else None),
+        lambda: guard.query(query, bounds=bounds),
         {"scikit-learn" if name == "AUC" else "NumPy": rival},
         rounds=3,
     )
@@ -173,9 +181,15 @@ def test_confirm(race, study):
     sets, _, _ = study
     columns = np.arange(min(sets[0][0].shape[1], 200))
     train, holdout = (th.Dataset(*part) for part in sets)
+
+    def between_the_f_tests(verdicts, peer):
+        assert (peer[1][verdicts.confirmed] < 0.05).all()
+        assert verdicts.confirmed[peer[1] < 1e-12].all()
+
     race(
         lambda: th.Thresholdout(train, holdout, restart=True).confirm(columns),
         {"scikit-learn's F test": lambda: f_regression(sets[1][0][:, columns], sets[1][1])},
+        between_the_f_tests,
         rounds=3,
     )
 
@@ -194,6 +208,9 @@ def test_cost_at_every_cutoff(race):
     race(
         lambda: th.costs(y, scores, false_positive=1, false_negative=9),
         {"scikit-learn's roc_curve": lambda: metrics.roc_curve(y, scores)},
+        lambda ours, curve: assert_allclose(
+            ours.sensitivity[ours.cutoff.searchsorted(curve[2])], curve[1]
+        ),
     )
 
 

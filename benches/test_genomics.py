@@ -1,5 +1,6 @@
 """A .bed of 20,000 people by 100,000 variants, beside plink2, which also makes the input."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,13 +10,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from bed_reader import open_bed
+from numpy.testing import assert_allclose
 
 import peers
 import thresholdout as th
 from peers import close, rng
 
+# Any build will do, and the newest is the one to beat.
+PLINK = os.environ.get("PLINK2", "plink2")
 pytestmark = [
-    pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed"),
+    pytest.mark.skipif(not shutil.which(PLINK), reason="plink2 is not installed"),
     pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning"),
 ]
 COMMAND = Path(sys.executable).with_name("thresholdout")
@@ -25,7 +29,7 @@ COMMAND = Path(sys.executable).with_name("thresholdout")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bed")
     for name, missing in (("complete", 0), ("missing", 0.01)):
-        run(folder, f"plink2 --dummy 20000 100000 {missing} scalar-pheno --make-bed --out {name}")
+        run(folder, f"{PLINK} --dummy 20000 100000 {missing} scalar-pheno --make-bed --out {name}")
     ids = {"FID": 0, "IID": [f"per{at}" for at in range(20_000)]}
     components = {f"PC{at}": rng.standard_normal(20_000).round(6) for at in range(10)}
     pd.DataFrame(ids | components).to_csv(folder / "pcs.tsv", sep="\t", index=False)
@@ -39,12 +43,16 @@ def run(folder, line):
     subprocess.run(line.split(), cwd=folder, check=True, capture_output=True)
 
 
+def test_the_version_of_plink2(note):
+    note(subprocess.check_output([PLINK, "--version"], text=True).strip())
+
+
 @pytest.mark.parametrize(
     ("name", "adjusted"), [("complete", False), ("complete", True), ("missing", False)]
 )
 def test_command_line_screen(race, folder, name, adjusted):
     ours = f"{COMMAND} screen {name}.bed --out hits.tsv" + adjusted * " --covariates pcs.tsv"
-    theirs = f"plink2 --bfile {name} --glm omit-ref " + (
+    theirs = f"{PLINK} --bfile {name} --glm omit-ref " + (
         "hide-covar --covar pcs.tsv" if adjusted else "allow-no-covars"
     )
     race(lambda: run(folder, ours), {"plink2 --glm": (lambda: run(folder, theirs), 4)})
@@ -71,12 +79,12 @@ def test_bed_scan(race, folder):
     race(lambda: th.screen(data).t, {"bed-reader and NumPy": (rival, 50)}, close)
 
 
-def test_bed_fingerprint(race, folder):
+def test_bed_first_release_on_a_ledger(race, folder):
     data = th.read(folder / "missing.bed")
     train, holdout = data.split()
-    budget = th.Budget(ledger=folder / "a.db")
+    budget = th.Budget(None, ledger=folder / "a.db")
     race(
-        lambda: th.Thresholdout(train, holdout, budget).release(),
+        lambda: th.Thresholdout(train, holdout, budget).query(th.Means([0])),
         {"one screen": (lambda: th.screen(data), 0.5)},
     )
 
@@ -85,9 +93,13 @@ def test_bed_scores(race, folder):
     data = th.read(folder / "complete.bed")
     model = th.screen(data).score([1000, 10_000, 100_000], folds=2)
     model.write(folder / "weights.tsv")
-    theirs = "plink2 --bfile complete --score weights.tsv 1 2 header-read --score-col-nums 3-5"
+    theirs = f"{PLINK} --bfile complete --score weights.tsv 1 2 header-read --score-col-nums 3-5"
     race(
         lambda: model.predict(th.read(folder / "complete.bed")),
         {"plink2 --score": lambda: run(folder, theirs)},
         rounds=2,
     )
+    # plink2 divides by the number of alleles.
+    means = pd.read_csv(folder / "plink2.sscore", sep="\t").iloc[:, -3:]
+    sums = model.predict(data) - model.intercept
+    assert_allclose(means * 2 * len(model.columns), sums, atol=1e-5 * np.abs(sums).max())

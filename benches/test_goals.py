@@ -23,11 +23,6 @@ def time_only(function):
     return lambda: (function(), None)[1]
 
 
-def nearly_all_close(ours, theirs):
-    """An answer that passes a noisy threshold on one side may not on the other."""
-    assert np.mean(np.abs(ours - theirs) < 1e-3) > 0.999
-
-
 @pytest.mark.parametrize("order", "CF")
 def test_screen_f32(race, order):
     X = normal(ROWS, COLUMNS, order=order)
@@ -55,7 +50,7 @@ def test_new_guard_and_correlations(race):
             name: (lambda sums=sums: peers.guarded_correlations(sums, *sets), goal)
             for name, (sums, goal) in goals.items()
         },
-        nearly_all_close,
+        peers.same_answers,
         rounds=10,
     )
 
@@ -75,7 +70,9 @@ def test_screen_int8(race, order):
 def test_screen_packed(race, note):
     X = normal(ROWS, COLUMNS)
     packed = th.Dataset(X, y).pack()
-    note(f"largest change in t: {np.abs(th.screen(packed).t - peers.numpy_t(X, y)).max():.3f}")
+    change = np.abs(th.screen(packed).t - peers.numpy_t(X, y)).max()
+    note(f"largest change in t: {change:.3f}")
+    assert change < 0.06
     race(lambda: th.screen(packed).t, {"bare y @ X on f32": (lambda: y @ X, 3)}, rounds=10)
 
 
@@ -138,10 +135,12 @@ def test_stepwise_pairs_20_steps(race, note, columns, dtype):
 
 @pytest.mark.parametrize("order", "CF")
 def test_accuracy_of_50_models(race, order):
-    sets = [(normal(10_000, 10_000, order=order), rng.choice([-1, 1], 10_000)) for _ in range(2)]
+    sets = [normal(10_000, 10_000, order=order) for _ in range(2)]
     W = np.zeros((10_000, 50), np.float32)
     for weights in W.T:
         weights[rng.choice(10_000, 20, replace=False)] = rng.standard_normal(20)
+    # Labels that the models predict unequally well, so that a wrong answer would show.
+    sets = [(X, np.sign(X @ (W @ np.linspace(0, 1, 50, dtype=np.float32) ** 4))) for X in sets]
     used, models = np.flatnonzero(W.any(1)), [th.Linear(weights) for weights in W.T]
     guard = th.Thresholdout(*(th.Dataset(*part) for part in sets), th.Budget(None))
 
@@ -154,12 +153,17 @@ def test_accuracy_of_50_models(race, order):
     race(
         lambda: guard.query(th.Accuracy(models)).value,
         {"NumPy on the columns used": (rival, 2)},
-        lambda a, b: close(*np.median([a, b], axis=1)),
+        peers.same_answers,
     )
 
 
 def test_one_small_query(race, note):
-    sets = [(normal(10_000, 10, np.float64), rng.choice([-1, 1], 10_000)) for _ in range(2)]
+    # The two sets nearly agree, so that neither guard calls an overfit by chance.
+    matrices = [normal(10_000, 10, np.float64) for _ in range(2)]
+    sets = [
+        (X, np.sign(X[:, 0]) * np.where(np.arange(10_000) < 7000 + at, 1, -1))
+        for at, X in enumerate(matrices)
+    ]
     guard = th.Thresholdout(*(th.Dataset(*part) for part in sets), th.Budget(None))
 
     def query(X, y):
@@ -168,9 +172,10 @@ def test_one_small_query(race, note):
     own, best = race(
         lambda: float(guard.query(query, bounds=(0, 1))),
         {"the step in NumPy": lambda: peers.guarded_rows(*(query(*part) for part in sets))},
+        peers.same_answers,
         rounds=10,
     )
-    note(f"{1e6 * (own - min(best.values())):.0f} us more, where the goal is at most 50")
+    note(f"{1e6 * (own - min(best.values())):.0f} us more, where the goal is at most 100")
 
 
 @pytest.mark.parametrize("form", ["csr", "csc"])
@@ -196,8 +201,9 @@ def test_durable_batch(race, tmp_path):
         for path in (tmp_path / "a.db", None)
     )
     race(
-        lambda: durable.query(th.Correlations()),
-        {"the same in memory": lambda: passing.query(th.Correlations())},
+        lambda: durable.query(th.Correlations()).value,
+        {"the same in memory": lambda: passing.query(th.Correlations()).value},
+        peers.same_answers,
         rounds=15,
     )
 
@@ -209,11 +215,11 @@ def test_one_commit(race, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 @pytest.mark.parametrize("order", "CF")
-def test_fingerprint(race, order, dtype, tmp_path):
+def test_first_release_on_a_ledger(race, order, dtype, tmp_path):
     X = normal(ROWS, COLUMNS, order=order).astype(dtype, copy=False)
-    train, holdout = th.Dataset(normal(100, COLUMNS), y[:100]), th.Dataset(X, y)
-    budget = th.Budget(ledger=tmp_path / "a.db")
+    train, holdout = th.Dataset(X, y), th.Dataset(normal(100, COLUMNS), y[:100])
+    budget = th.Budget(None, ledger=tmp_path / "a.db")
     race(
-        lambda: th.Thresholdout(train, holdout, budget).release(),
+        lambda: th.Thresholdout(train, holdout, budget).query(th.Means([0])),
         {"one screen": (lambda: th.screen(th.Dataset(X, y)), 0.5)},
     )

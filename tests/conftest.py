@@ -1,5 +1,7 @@
 import gc
 import os
+import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ from bed_reader import open_bed
 from hypothesis import settings
 
 from thresholdout import _core
+from thresholdout.cli import main
+from thresholdout.data.register import OPEN_GUARDS
 
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,9 +28,7 @@ def rng():
 @pytest.fixture(autouse=True)
 def _no_guards_from_earlier_tests():
     """A traceback can keep a guard alive in a cycle, and tests reuse their seeded data."""
-    from thresholdout._data import custody
-
-    if custody._holds:
+    if OPEN_GUARDS.holds():
         gc.collect()
 
 
@@ -57,3 +59,22 @@ def mouse_matrix(mouse):
 @pytest.fixture(scope="session")
 def nhanes():
     return _real("nhanes")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in a scratch folder, checks its exit code, and returns all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        monkeypatch.setattr(sys, "argv", ["thresholdout", *line.split()])
+        monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
+        try:
+            status = main() or 0
+        except SystemExit as stop:
+            status = stop.code
+        printed = "".join(capsys.readouterr())
+        assert status == code, printed
+        return printed
+
+    return run

@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,26 +9,6 @@ from numpy.testing import assert_allclose
 
 import thresholdout as th
 from helpers import filled, genotypes, ols_t, write_bed
-from thresholdout._cli import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in a scratch folder, checks its exit code, and returns all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, code=0):
-        monkeypatch.setattr(sys, "argv", ["thresholdout", *line.split()])
-        monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
-        try:
-            status = main() or 0
-        except SystemExit as stop:
-            status = stop.code
-        printed = "".join(capsys.readouterr())
-        assert status == code, printed
-        return printed
-
-    return run
 
 
 @pytest.fixture
@@ -66,7 +45,7 @@ def test_a_study_from_files_to_a_score(run, cohort, tmp_path):
     X, y, age = cohort
     run("study s c.bed --covariates age.tsv")
     run("screen s --out hits.tsv")
-    rows = th.Dataset(X).split()[0].rows
+    rows = th.Study("s").train.rows
     assert_allclose(table("hits.tsv")["t"], ols_t(X[rows], y[rows], age[rows]), atol=1e-6)
     commands = [
         "confirm s --top 20 --out confirmed.tsv",

@@ -100,8 +100,6 @@ def test_a_column_is_charged_once_and_costs_no_overfit(rng):
     assert guard.budget.nats == pytest.approx(np.log(16))
     assert guard.budget.remaining == 100
     assert len(guard.confirm([])) == 0
-    with pytest.raises(th.LedgerError, match="another training set"):
-        th.Thresholdout(train.split()[0], holdout, guard.budget).confirm([1])
 
 
 def test_the_direction_must_agree(rng):

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import thresholdout as th
 from helpers import filled, genotypes, write_bed
-from thresholdout._storage import sources
+from thresholdout.matrix import sources
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def cohort(rng):
 
 
 def study(data):
-    train, holdout = data.split()
+    train, holdout = data.split(holdout=data.rows % 2 == 0)
     found, model = th.screen(train), th.stepwise(train)
     guard = th.Thresholdout(train, holdout, threshold=0.1, seed=0)
     answers = [

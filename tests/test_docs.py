@@ -1,5 +1,7 @@
 """The `python` blocks of each page run in order, as one script."""
 
+import doctest
+import inspect
 import re
 import runpy
 import subprocess
@@ -7,8 +9,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import thresholdout as th
+from thresholdout import demo, noise, sklearn
+from thresholdout.stats.cross_validation import CrossValidation
+from thresholdout.stats.decisions import CalibrationCurve, Costs
+from thresholdout.stats.polygenic import Score
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -39,3 +46,30 @@ def test_no_heavy_library_loads_with_the_package():
     code = "import sys; from thresholdout import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "scipy", "matplotlib", "sklearn", "dask", "click"} & set(loaded)
+
+
+def documented():
+    """Every public name, and every method that the API page lists."""
+    page = (ROOT / "docs" / "api.md").read_text()
+    names = {
+        name: getattr(module, name)
+        for module in (th, demo, noise, sklearn)
+        for name in module.__all__
+    }
+    classes = [found for name in th.__all__ if inspect.isclass(found := names[name])]
+    classes += [Costs, CalibrationCurve, CrossValidation, Score]
+    for owner in classes:
+        for name, member in inspect.getmembers(owner, inspect.isfunction):
+            if f".{name}(" in page and member.__module__.startswith("thresholdout"):
+                names[member.__qualname__] = member
+    return names | {"Dataset.frame": th.Dataset.frame}
+
+
+@pytest.mark.parametrize("name", documented())
+def test_the_example_in_each_docstring(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = inspect.getdoc(documented()[name])
+    assert "\nExamples\n--------\n>>> " in text
+    example = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
+    pyplot.close("all")

@@ -10,8 +10,9 @@ from scipy import sparse
 
 import thresholdout as th
 from helpers import STORAGES, filled, genotypes, ols_t
-from thresholdout._storage import sources
-from thresholdout._storage.sums import Request
+from thresholdout.guard.digests import Digests
+from thresholdout.matrix import sources
+from thresholdout.matrix.sums import Request
 
 every_storage = pytest.mark.parametrize("make", STORAGES.values(), ids=list(STORAGES))
 
@@ -22,7 +23,7 @@ def test_sums_and_scores(make, rng, tmp_path):
     for at, (rows, columns) in enumerate([(1, 1), (3, 70), (17, 1), (131, 33), (600, 17)]):
         X = genotypes(rng, rows, columns, missing=0.02 * (rows > 100))
         (tmp_path / str(at)).mkdir()
-        matrix = make(X, np.ones(rows), tmp_path / str(at))._matrix
+        matrix = make(X, np.ones(rows), tmp_path / str(at)).design.matrix
         for chosen in (
             None,
             np.flatnonzero((rng.random(rows) < 0.4) | (np.arange(rows) == rows - 1)),
@@ -61,7 +62,7 @@ def test_every_query_and_search_gives_the_same_on_every_storage(make, rng, tmp_p
     y = np.nan_to_num(X[:, 3] - X[:, 30]) + covariates[:, 0] + 0.7 * rng.standard_normal(600)
 
     def study(data):
-        train, holdout = data.split()
+        train, holdout = data.split(holdout=data.rows % 2 == 0)
         found, model = th.screen(train), th.stepwise(train, interactions=True, max_terms=2)
         guard = th.Thresholdout(
             train, holdout, th.Budget(None), threshold=0, noise=0, step=1e-9, restart=True
@@ -81,6 +82,48 @@ def test_every_query_and_search_gives_the_same_on_every_storage(make, rng, tmp_p
 
     expected = study(th.Dataset(X, y, covariates=covariates))
     assert_allclose(study(make(X, y, tmp_path, covariates=covariates)), expected, atol=2e-5)
+
+
+@every_storage
+@pytest.mark.usefixtures("_every_instruction_set")
+def test_column_hashes_follow_their_definition_on_every_storage(make, rng, tmp_path):
+    X, keys = genotypes(rng, 301, 37, missing=0.02), rng.integers(0, 2**32, 150, np.uint32)
+    rows = np.sort(rng.choice(301, 150, replace=False))
+    bits = np.where(np.isnan(X), 2**32 - 1, X.astype(np.float32).view(np.uint32)).astype(np.uint32)
+    mixed = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D)
+    matrix = make(X, np.ones(301), tmp_path).design.matrix
+    assert_array_equal(matrix.column_hashes(rows, keys), keys @ (mixed ^ (mixed >> 15))[rows])
+
+
+def test_digests_never_change():
+    """Ledgers hold them."""
+    X = np.arange(60.0).reshape(20, 3) % 7
+    data = th.Dataset(X, ["a", "b"] * 10, ids=np.arange(20), covariates=X[:, 0] / 3)
+    assert Digests(data).everything == "a71d309612c5440a030072991c77b7a3"
+
+
+@every_storage
+@pytest.mark.parametrize("count", [3, 30])
+def test_a_selection_of_columns_equals_a_copy(make, count, rng, tmp_path):
+    X, chosen = genotypes(rng, 400, 40, missing=0.02), rng.permutation(40)[:count]
+    y = np.nan_to_num(X[:, chosen[0]]) + rng.standard_normal(400)
+
+    def results(data):
+        train, holdout = data.split(holdout=data.rows % 2 == 0)
+        guard = th.Thresholdout(
+            train, holdout, th.Budget(None), threshold=0, noise=0, step=1e-9, restart=True
+        )
+        queries = (
+            th.Correlations(),
+            th.Means([2, 0]),
+            th.SquaredError(th.Linear(np.arange(count) / 99)),
+        )
+        X = train.X.toarray() if sparse.issparse(train.X) else train.X
+        values = [guard.query(query).value for query in queries]
+        return np.concatenate([th.screen(train).t, th.stepwise(train).coef, X[:9].ravel(), *values])
+
+    expected = results(th.Dataset(X[:, chosen], y))
+    assert_allclose(results(make(X, y, tmp_path).select(columns=chosen)), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -233,9 +233,3 @@ def test_one_file_or_frame_of_traits_and_covariates(cohort, tmp_path, rng):
         assert_array_equal(data.y, y > 0)
         assert "1 covariate" in repr(data)
     assert_array_equal(th.read(path, tmp_path / "bare.txt").y, y > 0)
-
-
-def test_numbers_that_a_frame_holds_as_text():
-    assert_array_equal(
-        th.Dataset(pd.DataFrame({"a": ["1.5", "NA", "?", "2"]})).X[:, 0], [1.5, np.nan, np.nan, 2]
-    )

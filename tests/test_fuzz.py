@@ -3,6 +3,8 @@
 import os
 import shutil
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +15,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import thresholdout as th
 from helpers import genotypes, spend, write_bed
 from test_files import CLEAN
-from test_ledger import FIXTURES, fixture_sets
+from test_format_1 import FIXTURES, array_sets
 from thresholdout import _core
+from thresholdout.matrix.block import View
+from thresholdout.matrix.sums import Request
+from thresholdout.mechanisms.confirmation import Claims, Cohort, Family, Shortlist
+from thresholdout.mechanisms.thresholdout import Expected, Observed, Releases, Settings
 
 examples = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
 edits = st.lists(
@@ -62,23 +68,31 @@ def test_the_table_reader(folder, changes):
         assert len(th.screen(data)) == data.shape[1]
 
 
+@pytest.fixture(scope="module", params=[1, 2], ids="format {}".format)
+def whole_ledger(request, tmp_path_factory):
+    path = shutil.copy(FIXTURES / "arrays.db", tmp_path_factory.mktemp("whole"))
+    if request.param == 2:
+        th.Thresholdout(*array_sets(), th.Budget(ledger=path), restart=True)
+    return Path(path)
+
+
 @examples
 @given(
     st.lists(
-        st.tuples(st.integers(0, 7), st.integers(-900, 120), st.integers(0, 255)),
+        st.tuples(st.integers(0, 15), st.integers(-900, 120), st.integers(0, 255)),
         min_size=1,
         max_size=3,
     )
 )
-def test_the_ledger_reader(folder, changes):
-    raw = bytearray((FIXTURES / "format-1" / "arrays.db").read_bytes())
+def test_the_ledger_reader(folder, whole_ledger, changes):
+    raw = bytearray(whole_ledger.read_bytes())
     for page, offset, byte in changes:  # SQLite fills a page from both ends.
         raw[(4096 * page + offset) % len(raw)] = byte
     shutil.rmtree(folder / "ledger", ignore_errors=True)
     (folder / "ledger").mkdir()
     (path := folder / "ledger" / "cut.db").write_bytes(raw)
     with suppress(th.LedgerError, th.BudgetExhausted):
-        guard = th.Thresholdout(*fixture_sets(), th.Budget(ledger=path), restart=True)
+        guard = th.Thresholdout(*array_sets(), th.Budget(ledger=path), restart=True)
         guard.confirm([0, 5])
         guard.query(th.Means([2]), replay="mean")
         assert len(spend(guard)) == 1
@@ -98,13 +112,18 @@ def calls(draw):
     height, width = draw(array_shapes(min_dims=2, max_dims=2, max_side=40))
     dtype, by_row = draw(st.sampled_from(["f4", "f8", "i1", "u1"])), draw(st.booleans())
     lines, length = (height, width) if by_row else (width, height)
-    form, size = (near(length), draw(st.none() | st.floats())), height * width
+    form, size = {"stride": near(length), "marker": draw(st.none() | st.floats())}, height * width
     if (kind := draw(st.integers(0, 2))) == 1:
-        dtype, form, size = "u1", None, -(-height // 4) * width
+        dtype, form, size = "u1", {}, -(-height // 4) * width
     elif kind == 2:
         starts = np.sort(draw(arrays("i4", near(lines + 1) % 2**63, elements=st.integers(0, size))))
-        form = (draw(arrays("i4", size, elements=st.integers(-1, length))), starts)
-    view = (draw(arrays(dtype, near(size) % 2**63)), (near(height), near(width)), by_row, form)
+        form = {
+            "indices": draw(arrays("i4", size, elements=st.integers(-1, length))),
+            "starts": starts,
+        }
+    view = View(
+        draw(arrays(dtype, near(size) % 2**63)), (near(height), near(width)), by_row, **form
+    )
     rows = draw(
         st.none()
         | st.sets(st.integers(0, near(height - 1) % 2**63)).map(
@@ -117,7 +136,7 @@ def calls(draw):
     )
     clip = (-np.abs(floats(width)), np.abs(floats(width))) if draw(st.booleans()) else None
     centre = floats(width) if draw(st.booleans()) else None
-    request = (
+    request = Request(
         floats(draw(st.integers(0, 2)), count),
         draw(st.integers(0, 1)),
         centre,
@@ -126,18 +145,27 @@ def calls(draw):
         draw(st.booleans()),
         0,
     )
-    tally = (near(1), near(2))
-    batch = (
-        floats(2),
-        floats(2),
-        -np.abs(floats(2)),
-        np.abs(floats(2)),
-        floats(2),
-        floats(2),
-        10.0,
-        *floats(3)[:2].tolist(),
+    account = _core.Account(overfit_limit=5, query_limit=5, tallies={"a": [1, 2]})
+    bounds = -np.abs(floats(2)), np.abs(floats(2))
+    answer = partial(
+        _core.answer,
+        kind="a",
+        expected=Expected(floats(2), floats(2), *bounds, 10),
+        observed=Observed(floats(2), floats(2), draw(st.floats()), draw(st.floats())),
+        disclosure=None,
+        settings=Settings(draw(st.floats()), *draw(st.tuples(*[st.none() | st.floats()] * 3))),
+        account=account,
+        exactly=draw(st.booleans()),
     )
-    options = (*draw(st.tuples(*[st.none() | st.floats()] * 3)), draw(st.floats()), None, 0)
+    claims = Claims(floats(2, 3), *bounds, draw(st.floats()), draw(st.booleans()))
+    turns = draw(arrays("i8", 4, elements=st.integers(0, near(2) % 2**63)))
+    cohort = Cohort(floats(2, 4), floats(4), floats(1, 4), floats(4), turns, near(3))
+    bets = {"signs": floats(2), "levels": floats(2), "binary": draw(st.booleans())}
+    levels = {
+        "shortlist": Shortlist(floats(width), columns, draw(st.booleans())),
+        "family": Family(near(1), near(1), draw(st.floats()), draw(st.booleans())),
+    }
+    paid = {"beta": draw(st.floats()), "account": account}
     weights, fill = floats(len(columns), 2), floats(len(columns))
     return [
         (_core.column_sums, view, rows, request),
@@ -146,9 +174,20 @@ def calls(draw):
         (_core.row_hashes, view, rows, 2**64 - 1),
         (_core.pack, view, rows, floats(width), floats(width)),
         (_core.merge_sums, floats(2, 8), floats(2, 8), 1, 0, None),
-        (_core.answer, batch, None, options, 1, (0.0, 5, 5, tally, tally, tally)),
-        (_core.intervals, floats(2, 5), floats(2), floats(2)),
-        (_core.play, floats(2, 3), floats(2, 3), floats(2, 3), floats(2)),
+        (_core.column_hashes, view, rows, np.ones(near(count) % 2**63, "u4")),
+        (answer,),
+        (_core.intervals, Releases(*(floats(2) for _ in Releases._fields))),
+        (
+            partial(
+                _core.confirm_claims, claims=claims, holdout=floats(2, 3), disclosure=None, **paid
+            ),
+        ),
+        (
+            partial(
+                _core.confirm_columns, training=cohort, holdout=cohort, covariates=near(1), **bets
+            ),
+        ),
+        (partial(_core.column_levels, **levels, **paid),),
         (_core.student_log_p, floats(3), draw(st.floats())),
         (
             _core.saddlepoint_log_p,

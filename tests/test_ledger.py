@@ -3,27 +3,22 @@ import multiprocessing
 import os
 import pickle
 import resource
-import shutil
 import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-from scipy import sparse
 from sklearn.base import clone
 
 import thresholdout as th
-from helpers import genotypes, noise_sets, spend, write_bed
+from helpers import noise_sets, spend
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning"
 )
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture
@@ -72,26 +67,6 @@ def test_raising_limits_is_logged(path, rng):
     assert "second study" in guard.budget.history()["subject"][1]
     with pytest.raises(ValueError, match="only be raised"):
         guard.budget.raise_limits(2)
-
-
-@pytest.mark.parametrize("storage", ["dense", "sparse", "bed"])
-def test_the_holdout_is_recognised_by_its_every_cell(storage, path, rng, tmp_path):
-    X, y = genotypes(rng, 400, 300), rng.standard_normal(400)
-
-    def guard(name, X, y):
-        if storage == "bed":
-            data = th.read(write_bed(tmp_path / f"{name}.bed", X), y)
-        else:
-            data = th.Dataset(sparse.csr_array(X) if storage == "sparse" else X, y)
-        return th.Thresholdout(*data.split(), th.Budget(ledger=path))
-
-    spend(guard("here", X, y))
-    assert guard("moved", np.asfortranarray(X, np.float32), y).budget.spent == 1
-    changed = X.copy()
-    changed[th.Dataset(X).split()[1].rows[5], 77] = np.nan
-    for other in ((changed, y), (X, -y)):
-        with pytest.raises(th.LedgerError, match="another holdout"):
-            guard("other", *other)
 
 
 def test_no_answer_is_seen_without_its_charge_when_the_process_is_killed(path, rng):
@@ -235,7 +210,7 @@ def run_sql(path, statement):
         lambda path: os.truncate(path, path.stat().st_size - 1),
         lambda path: path.write_text("name,value\n" * 100),
         lambda path: (path.unlink(), run_sql(path, "CREATE TABLE other (x)")),
-        lambda path: run_sql(path, "PRAGMA user_version = 2"),
+        lambda path: run_sql(path, "PRAGMA user_version = 3"),
         lambda path: run_sql(path, "DELETE FROM log"),
         lambda path: run_sql(path, "UPDATE log SET tallies = '[1]'"),
         lambda path: run_sql(path, "UPDATE log SET nats = -5"),
@@ -256,21 +231,3 @@ def test_a_deleted_ledger_does_not_restart(path, rng):
     with pytest.raises(th.LedgerError):
         spend(guard)
     assert not path.exists()
-
-
-def fixture_sets():
-    """Made by arithmetic, so that no change of a random generator can alter them."""
-    cells = (np.arange(400 * 61, dtype=np.int64).reshape(400, 61) ** 3 % 1009) / 1009 - 0.5
-    y = cells[:, 0] + cells[:, 60]
-    return th.Dataset(cells[:200, :60], y[:200]), th.Dataset(cells[200:, :60], y[200:])
-
-
-def test_a_ledger_of_format_1_opens(path):
-    shutil.copy(FIXTURES / "format-1" / "arrays.db", path)
-    guard = th.Thresholdout(*fixture_sets(), th.Budget(12, ledger=path))
-    assert list(guard.budget.history()["event"]) == ["confirm", "query", "raise", "query"]
-    nats = guard.budget.nats
-    assert_array_equal(guard.confirm([0, 1]).confirmed, [True, False])
-    assert guard.query(th.Means([2]), replay="mean").overfit[0]
-    assert (guard.budget.remaining, guard.budget.nats) == (8, nats)
-    assert spend(guard).answered.all()

@@ -1,3 +1,5 @@
-from ._cli import main
+"""Run the command line with `python -m thresholdout`."""
+
+from .cli import main
 
 main()

@@ -1,42 +1,121 @@
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, final, type_check_only
 
-from ._types import Array, Flags, Floats, Indices, Rows
+from .matrix.block import View
+from .matrix.sums import Request
+from .mechanisms.confirmation import Claims, Cohort, Family, Shortlist
+from .mechanisms.thresholdout import Disclosure, Expected, Observed, Releases, Settings
+from .support.arrays import Array, Flags, Floats, Hashes, Indices, Rows
 
 VERSION: str
 PACKED_TOP: int
 PACKED_MISSING: int
-SAMPLING_SHARE: float
+UNLIMITED: int
 
-_Record: TypeAlias = tuple[Any, ...]
-_Counts: TypeAlias = tuple[int, int]
-_State: TypeAlias = tuple[float, int, int, _Counts, _Counts, _Counts]
+class Exhausted(RuntimeError): ...
+
+@final
+class Account:
+    round: int
+    nats: float
+    overfit_limit: int
+    query_limit: int
+    overfits_spent: int
+    queries_spent: int
+    overfits_left: int
+    closed: bool
+    tallies: dict[str, list[int]]
+    def __init__(
+        self,
+        *,
+        overfit_limit: int,
+        query_limit: int,
+        round: int = 0,
+        nats: float = 0.0,
+        overfits_spent: int = 0,
+        queries_spent: int = 0,
+        closed: bool = False,
+        tallies: Mapping[str, Sequence[int]] = ...,
+    ) -> None: ...
+    def with_limits(self, *, overfit_limit: int, query_limit: int) -> Account: ...
+
+@final
+class Answered:
+    account: Account
+    value: Floats
+    overfit: Flags
+    cell_low: Floats
+    cell_high: Floats
+    rate: Floats
+    half_width: float
+
+@final
+class Intervals:
+    low: Floats
+    high: Floats
+
+@final
+class Confirmed:
+    account: Account
+    verdicts: Flags
+
+@final
+class Levels:
+    levels: Floats
+    shortlisted: bool
+
+@type_check_only
+class Packed(TypedDict):
+    codes: Array
+    rows: Indices
+    columns: Indices
+    values: Floats
 
 def instruction_sets() -> list[str]: ...
-def column_sums(view: _Record, rows: Rows, request: _Record) -> Floats: ...
+def column_sums(view: View, rows: Rows, request: Request) -> Floats: ...
 def merge_sums(
     records: Floats, others: Floats, vectors: int, squared: int, centre: Floats | None
 ) -> None: ...
 def rescale_sums(
     records: Floats, vectors: int, squared: int, offset: Floats, factor: Floats
 ) -> None: ...
-def take(view: _Record, rows: Rows, columns: Indices) -> Floats: ...
-def scores(
-    view: _Record, rows: Rows, columns: Indices, weights: Floats, fill: Floats
-) -> Floats: ...
-def row_hashes(view: _Record, rows: Rows, first_column: int) -> Array: ...
-def pack(
-    view: _Record, rows: Rows, low: Floats, step: Floats
-) -> tuple[Array, Indices, Indices, Floats]: ...
+def take(view: View, rows: Rows, columns: Indices) -> Floats: ...
+def scores(view: View, rows: Rows, columns: Indices, weights: Floats, fill: Floats) -> Floats: ...
+def row_hashes(view: View, rows: Rows, first_column: int) -> Hashes: ...
+def column_hashes(view: View, rows: Rows, keys: Array) -> Array: ...
+def pack(view: View, rows: Rows, low: Floats, step: Floats) -> Packed: ...
 def answer(
-    batch: _Record, guess: Floats | None, settings: _Record, round: int, state: _State
-) -> tuple[Floats, _State, float]: ...
-def intervals(releases: Floats, low: Floats, high: Floats) -> Floats: ...
-def charge_bits(earlier: _Counts, new: _Counts) -> float: ...
-def play(gains: Floats, risks: Floats, variances: Floats, levels: Floats) -> Flags: ...
+    *,
+    kind: str,
+    expected: Expected,
+    observed: Observed,
+    disclosure: Disclosure | None,
+    settings: Settings,
+    account: Account,
+    exactly: bool,
+) -> Answered: ...
+def intervals(releases: Releases) -> Intervals: ...
+def typical_account(*, kind: str, queries: int, overfits: int, batches: int) -> Account: ...
+def each_epsilon(*, epsilon: float, overfits: int, delta: float) -> float: ...
+def confirm_claims(
+    *, claims: Claims, holdout: Floats, disclosure: Disclosure | None, beta: float, account: Account
+) -> Confirmed: ...
+def column_levels(
+    *, shortlist: Shortlist, family: Family, beta: float, account: Account
+) -> Levels: ...
+def confirm_columns(
+    *,
+    training: Cohort,
+    holdout: Cohort,
+    signs: Floats,
+    levels: Floats,
+    binary: bool,
+    covariates: int,
+) -> Flags: ...
+def charge_columns(*, verdicts: Flags, account: Account) -> Account: ...
 def laplace(count: int, seed: int | None = None) -> Floats: ...
 def exceeds(margins: Floats, seed: int | None = None) -> Flags: ...
-def student_log_p(statistics: Floats, freedom: float) -> Floats: ...
+def student_log_p(statistics: Floats, degrees_of_freedom: float) -> Floats: ...
 def saddlepoint_log_p(
     columns: Floats, sizes: Floats, strata: Indices, values: Floats, chances: Floats
 ) -> Floats: ...

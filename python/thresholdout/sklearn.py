@@ -1,30 +1,28 @@
 """Estimators and a scorer for scikit-learn's pipelines and searches."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from ._data.dataset import Dataset
-from ._data.table import is_frame
-from ._guard.budget import BudgetExhausted
-from ._guard.guard import Thresholdout
-from ._guard.ledger import LedgerError
-from ._guard.results import Answers
-from ._queries.base import Query
-from ._queries.measures import R2, Accuracy
-from ._search.screen import screen
-from ._search.stepwise import stepwise
-from ._support import need
-from ._types import Array, Flags, Floats
+from .data.dataset import Dataset
+from .data.frames import is_frame
+from .guard.errors import BudgetExhausted, LedgerError
+from .guard.results import Answers
+from .guard.thresholdout import Thresholdout
+from .queries.base import Query
+from .queries.metrics import R2, Accuracy
+from .stats.screen import screen_one
+from .stats.stepwise import stepwise
+from .support.arrays import Array, Flags, Floats
+from .support.checks import extra
 
-if not TYPE_CHECKING:
-    need("sklearn", "sklearn")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+with extra("sklearn"):
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+    from sklearn.feature_selection import SelectorMixin
+    from sklearn.utils import Tags
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 __all__ = [
     "GuardScorer",
@@ -34,18 +32,20 @@ __all__ = [
     "StepwiseRegressor",
 ]
 
+# A linear probability is trusted down to this, and bent below it so as never to reach 0.
+LEAST_LINEAR = 0.01
 _ACCEPTED = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": "allow-nan"}
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
 
 class _Stepwise(_Estimator):
-    """The options are those of `thresholdout.stepwise`. The fitted model is `model_`."""
+    """What the regressor and the classifier share."""
 
     def __init__(
         self,
@@ -80,20 +80,61 @@ class _Stepwise(_Estimator):
 
 
 class StepwiseRegressor(RegressorMixin, _Stepwise):  # type: ignore[misc]
-    """Forward selection and least squares."""
+    """Forward selection and least squares.
+
+    Parameters
+    ----------
+    interactions, test, alpha, max_terms, force
+        As for `thresholdout.stepwise`.
+
+    Attributes
+    ----------
+    model_ : Regression
+        The fitted model.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import StepwiseRegressor
+    >>> data = th.simulate()
+    >>> sorted(StepwiseRegressor().fit(data.X, data.y).model_.terms)
+    ['x0', 'x1']
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Search for terms, and fit them."""
         X, y = self._validated(X, y)
         return self._search(X, y.astype(np.float64))
 
     def predict(self, X: Any) -> Floats:
+        """Return the fitted value of each row."""
         return self._fitted(X)
 
 
 class StepwiseClassifier(ClassifierMixin, _Stepwise):  # type: ignore[misc]
-    """Forward selection and least squares on two labels: a linear probability model."""
+    """Forward selection and least squares on two labels: a linear probability model.
+
+    Parameters
+    ----------
+    interactions, test, alpha, max_terms, force
+        As for `thresholdout.stepwise`.
+
+    Attributes
+    ----------
+    model_ : Regression
+        The fitted model.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import StepwiseClassifier
+    >>> data = th.simulate(binary=True)
+    >>> round(StepwiseClassifier().fit(data.X, data.y).score(data.X, data.y), 1)
+    0.8
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Search for terms, and fit them."""
         X, y = self._validated(X, y)
         check_classification_targets(y)
         self.classes_, coded = np.unique(y, return_inverse=True)
@@ -104,27 +145,49 @@ class StepwiseClassifier(ClassifierMixin, _Stepwise):  # type: ignore[misc]
         return self._search(X, coded)
 
     def decision_function(self, X: Any) -> Floats:
+        """Return a score that is positive for the higher label."""
         return self._fitted(X) - 0.5
 
     def predict_proba(self, X: Any) -> Floats:
-        # Bending the line outside [0.01, 0.99], rather than cutting it, keeps the order of rows.
-        fitted = self._fitted(X)
-        tail = 1e-4 / (0.02 - np.minimum(np.minimum(fitted, 1 - fitted), 0.01))
-        chance = np.where(fitted < 0.01, tail, np.where(fitted > 0.99, 1 - tail, fitted))
-        return np.column_stack([1 - chance, chance])
+        """Return the probability of each label."""
+        # Bending the line near 0 and 1, rather than cutting it, keeps the order of rows.
+        fitted, edge = self._fitted(X), LEAST_LINEAR
+        tail = edge**2 / (2 * edge - np.minimum(np.minimum(fitted, 1 - fitted), edge))
+        higher = np.where(fitted < edge, tail, np.where(fitted > 1 - edge, 1 - tail, fitted))
+        return np.column_stack([1 - higher, higher])
 
     def predict(self, X: Any) -> Array:
+        """Return the likelier label."""
         higher = self.decision_function(X) > 0
         return np.asarray(self.classes_[higher.astype(int)])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
+        """Say that it takes two labels only."""
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
 
 class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
-    """Keeps the top `k` columns of a screen; with `k=None`, those that pass `rule` at `alpha`."""
+    """Keeps the top columns of a screen.
+
+    Parameters
+    ----------
+    k : int or None
+        How many; with None, those that pass `rule`.
+    rule : {"bonferroni", "benjamini_hochberg"}
+        The correction for testing many columns.
+    alpha : float
+        Its level.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import ScreenSelector
+    >>> data = th.simulate()
+    >>> ScreenSelector(2).fit(data.X, data.y).get_support(indices=True).tolist()
+    [0, 1]
+    """
 
     def __init__(
         self,
@@ -138,6 +201,7 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         self.alpha = alpha
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Screen the columns."""
         if self.rule not in ("bonferroni", "benjamini_hochberg"):
             raise ValueError(
                 f"rule must be 'bonferroni' or 'benjamini_hochberg', not {self.rule!r}"
@@ -146,7 +210,7 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         X, y = validate_data(
             self, X, y, ensure_min_samples=3, **{**_ACCEPTED, "ensure_all_finite": False}
         )
-        found = screen(Dataset(X, y))
+        found = screen_one(Dataset(X, y))
         self.scores_ = np.abs(found.t)
         self.selected_ = (
             getattr(found, self.rule)(self.alpha) if self.k is None else found.top(self.k)
@@ -159,7 +223,20 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
 
 
 class SearchStopped(BaseException):
-    """The guard cannot score. Were this an `Exception`, `error_score` would swallow it."""
+    """The guard cannot score. Were this an `Exception`, `error_score` would swallow it.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import GuardScorer, SearchStopped, StepwiseRegressor
+    >>> train, holdout = th.simulate().split()
+    >>> scorer = GuardScorer(th.Thresholdout(train, holdout, th.Budget(queries=0)))
+    >>> try:
+    ...     scorer(StepwiseRegressor().fit(train.X, train.y))
+    ... except SearchStopped as error:
+    ...     print(error)
+    all 0 queries of the budget are spent
+    """
 
 
 class _AllTrainingRows:
@@ -183,11 +260,36 @@ class _AllTrainingRows:
 class GuardScorer:
     """Scores an estimator on a guard's holdout, whatever rows the search passes to it.
 
-    Give the search `cv=scorer.cv`, and fit it on `train.X` and `train.y`.
+    Give the search `cv=scorer.cv`, and fit it on `train.X` or `train.frame`, and `train.y`.
 
-    measure: such as `th.AUC`; by default accuracy for a classifier and R2 for a regressor. A
-        loss is negated, as scikit-learn expects.
-    options: for the measure, such as `out_of_fold=5`.
+    Parameters
+    ----------
+    guard : Thresholdout
+        The guard to ask.
+    measure : measure class, optional
+        Such as `th.AUC`; by default accuracy for a classifier and R2 for a regressor. A loss is
+        negated, as scikit-learn expects.
+    **options
+        For the measure, such as `out_of_fold=5`.
+
+    Attributes
+    ----------
+    answers : list of Answers
+        Every answer so far, with its interval.
+    cv : splitter
+        One split, of all the training rows.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import GuardScorer, StepwiseRegressor
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> train, holdout = th.simulate().split()
+    >>> scorer = GuardScorer(th.Thresholdout(train, holdout))
+    >>> grid = {"max_terms": [1, 2]}
+    >>> search = GridSearchCV(StepwiseRegressor(), grid, scoring=scorer, cv=scorer.cv)
+    >>> search.fit(train.X, train.y).best_params_
+    {'max_terms': 2}
     """
 
     def __init__(
@@ -197,11 +299,11 @@ class GuardScorer:
             raise TypeError(f"measure must be one like th.R2 or th.AUC, not {measure!r}")
         self.guard, self.measure, self.options = guard, measure, options
         self.answers: list[Answers] = []
-        """Every answer so far, with its interval."""
-        self.cv = _AllTrainingRows(len(guard._study(None).train))
+        self.cv = _AllTrainingRows(len(guard.train))
 
     def __call__(self, estimator: Any, X: Any = None, y: Any = None) -> float:
-        if not self.guard._studies:
+        """Return the guard's answer for a fitted estimator."""
+        if not self.guard.is_open:
             raise SearchStopped(
                 "the guard holds no data here: it was released, or sent to a worker process; "
                 "for n_jobs, use threads: with joblib.parallel_config(backend='threading')"
@@ -217,4 +319,5 @@ class GuardScorer:
         return float(answer) if query.greater_is_better else -float(answer)
 
     def __deepcopy__(self, _: object) -> Self:
+        """Return the same scorer, so that a clone of the search charges the same guard."""
         return self

@@ -1,18 +1,23 @@
 //! The Python face of the core: borrow the arrays, release the GIL, map the errors.
 
-mod guard;
+mod account;
+mod confirmation;
+mod mechanisms;
 mod scans;
 mod statistics;
 mod tables;
 
-use numpy::{Element, PyReadonlyArrayDyn};
-use pyo3::exceptions::{PyOSError, PyValueError};
+use numpy::{Element, PyArray1, PyReadonlyArrayDyn};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use thresholdout_core::Error;
 use thresholdout_core::tile::{self, Runtime};
 
 type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 type Result<T> = std::result::Result<T, Failure>;
+
+pyo3::create_exception!(_core, Exhausted, PyRuntimeError, "The account may not release that.");
 
 /// Lets `?` take both Python's errors and the core's.
 struct Failure(PyErr);
@@ -21,6 +26,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self(match error {
             Error::Input(_) => PyValueError::new_err(error.to_string()),
+            Error::Exhausted(_) => Exhausted::new_err(error.to_string()),
             Error::System(_) => PyOSError::new_err(error.to_string()),
         })
     }
@@ -62,22 +68,32 @@ fn instruction_sets() -> Vec<&'static str> {
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::guard::{answer, charge_bits, exceeds, intervals, laplace, play};
+    use super::account::Account;
     #[pymodule_export]
-    use super::instruction_sets;
+    use super::confirmation::{
+        Confirmed, Levels, charge_columns, column_levels, confirm_claims, confirm_columns,
+    };
     #[pymodule_export]
-    use super::scans::{column_sums, merge_sums, pack, rescale_sums, row_hashes, scores, take};
+    use super::mechanisms::{
+        Answered, Intervals, answer, each_epsilon, exceeds, intervals, laplace, typical_account,
+    };
+    #[pymodule_export]
+    use super::scans::{
+        column_hashes, column_sums, merge_sums, pack, rescale_sums, row_hashes, scores, take,
+    };
     #[pymodule_export]
     use super::statistics::{saddlepoint_log_p, student_log_p};
     #[pymodule_export]
     use super::tables::{parse_table, write_table};
+    #[pymodule_export]
+    use super::{Exhausted, instruction_sets};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    const PACKED_TOP: u8 = thresholdout_core::query::PACKED_TOP;
+    const PACKED_TOP: u8 = thresholdout_core::kernels::PACKED_TOP;
     #[pymodule_export]
-    const PACKED_MISSING: u8 = thresholdout_core::query::PACKED_MISSING;
+    const PACKED_MISSING: u8 = thresholdout_core::kernels::PACKED_MISSING;
     #[pymodule_export]
-    const SAMPLING_SHARE: f64 = thresholdout_core::interval::SAMPLING_SHARE;
+    const UNLIMITED: u64 = thresholdout_core::mechanism::accounting::UNLIMITED;
 }

@@ -1,29 +1,27 @@
 //! Passes over one block of a matrix.
 
-use numpy::{Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use thresholdout_core::kernels::columns::{ColumnSums, Layout, Precision, Request, merge, rescale};
+use thresholdout_core::kernels::{self, Coefficients, ColumnHashes};
 use thresholdout_core::matrix::{Cell, Decode, Dense, Genotypes, Order, Position, Rows, Sparse};
-use thresholdout_core::query::columns::{ColumnSums, Layout, Precision, Request, merge, rescale};
-use thresholdout_core::query::{self, Coefficients};
 use thresholdout_core::tile::Runtime;
 use thresholdout_core::{self as core, Error, ensure};
 
-use crate::{Array, Result, entries, optional, runtime};
+use crate::{Array, Result, Vector, entries, optional, runtime};
 
 type Output<'py, T = f64> = Bound<'py, PyArray2<T>>;
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
-/// Mirrors `thresholdout._storage.block.View`.
+/// Reads `thresholdout.matrix.block.View`. With neither stride nor indices, cells are two-bit codes.
 #[derive(FromPyObject)]
-pub struct View<'py>(Bound<'py, PyAny>, (usize, usize), bool, Option<Form<'py>>);
-
-/// Two-bit genotypes have no form.
-#[derive(FromPyObject)]
-enum Form<'py> {
-    /// The stride, and the marker of a missing cell.
-    Dense(usize, Option<f64>),
-    /// The indices and the index pointers.
-    Sparse(Bound<'py, PyAny>, Bound<'py, PyAny>),
+pub struct View<'py> {
+    cells: Bound<'py, PyAny>,
+    shape: (usize, usize),
+    row_major: bool,
+    stride: Option<usize>,
+    marker: Option<f64>,
+    indices: Option<Bound<'py, PyAny>>,
+    starts: Option<Bound<'py, PyAny>>,
 }
 
 /// What a storage can do. A sparse matrix leaves all but its sums to SciPy.
@@ -32,7 +30,11 @@ trait Storage: ColumnSums + Sync {
         Err(Error::Input("this storage cannot be read cell by cell".into()))
     }
 
-    fn hashes(&self, _: &Runtime, _: Rows, _: u64, _: &mut [u64]) -> core::Result<()> {
+    fn hashable(&self) -> core::Result<&dyn ColumnHashes> {
+        Err(Error::Input("this storage has no column hashes".into()))
+    }
+
+    fn row_hashes(&self, _: &Runtime, _: Rows, _: u64, _: &mut [u64]) -> core::Result<()> {
         Err(Error::Input("only a dense matrix has row hashes".into()))
     }
 }
@@ -42,19 +44,27 @@ impl<T: Cell> Storage for Dense<'_, T> {
         Ok(self)
     }
 
-    fn hashes(
+    fn hashable(&self) -> core::Result<&dyn ColumnHashes> {
+        Ok(self)
+    }
+
+    fn row_hashes(
         &self,
         runtime: &Runtime,
         rows: Rows,
         first_column: u64,
         out: &mut [u64],
     ) -> core::Result<()> {
-        query::row_hashes(runtime, self, rows, first_column, out)
+        kernels::row_hashes(runtime, self, rows, first_column, out)
     }
 }
 
 impl Storage for Genotypes<'_> {
     fn cells(&self) -> core::Result<&dyn Decode> {
+        Ok(self)
+    }
+
+    fn hashable(&self) -> core::Result<&dyn ColumnHashes> {
         Ok(self)
     }
 }
@@ -70,17 +80,17 @@ fn typed<'py, T: Element>(array: &Bound<'py, PyAny>) -> Option<Array<'py, T>> {
 impl View<'_> {
     /// The one switch on dtype.
     fn open<R>(&self, work: Work<R>) -> Result<R> {
-        if let Some(cells) = typed::<f32>(&self.0) {
+        if let Some(cells) = typed::<f32>(&self.cells) {
             self.open_as(entries(&cells)?, work)
-        } else if let Some(cells) = typed::<f64>(&self.0) {
+        } else if let Some(cells) = typed::<f64>(&self.cells) {
             self.open_as(entries(&cells)?, work)
-        } else if let Some(cells) = typed::<i8>(&self.0) {
+        } else if let Some(cells) = typed::<i8>(&self.cells) {
             self.open_as(entries(&cells)?, work)
-        } else if let Some(cells) = typed::<i64>(&self.0) {
+        } else if let Some(cells) = typed::<i64>(&self.cells) {
             self.open_as(entries(&cells)?, work)
-        } else if let Some(cells) = typed::<u8>(&self.0) {
-            match self.3 {
-                None => work(&Genotypes::new(entries(&cells)?, self.1)?),
+        } else if let Some(cells) = typed::<u8>(&self.cells) {
+            match (self.stride, &self.indices) {
+                (None, None) => work(&Genotypes::new(entries(&cells)?, self.shape)?),
                 _ => self.open_as(entries(&cells)?, work),
             }
         } else {
@@ -89,24 +99,34 @@ impl View<'_> {
     }
 
     fn open_as<T: Cell, R>(&self, cells: &[T], work: Work<R>) -> Result<R> {
-        let order = if self.2 { Order::RowMajor } else { Order::ColumnMajor };
-        match &self.3 {
-            &Some(Form::Dense(stride, marker)) => {
-                work(&Dense::new(cells, self.1, order, stride, marker)?)
-            }
-            Some(Form::Sparse(indices, starts)) => {
+        let order = if self.row_major { Order::RowMajor } else { Order::ColumnMajor };
+        match (self.stride, &self.indices, &self.starts) {
+            (Some(stride), ..) => work(&Dense::new(cells, self.shape, order, stride, self.marker)?),
+            (None, Some(indices), Some(starts)) => {
                 if let (Some(indices), Some(starts)) = (typed::<i32>(indices), typed::<i32>(starts))
                 {
-                    work(&Sparse::new(cells, entries(&indices)?, entries(&starts)?, self.1, order)?)
+                    work(&Sparse::new(
+                        cells,
+                        entries(&indices)?,
+                        entries(&starts)?,
+                        self.shape,
+                        order,
+                    )?)
                 } else if let (Some(indices), Some(starts)) =
                     (typed::<i64>(indices), typed::<i64>(starts))
                 {
-                    work(&Sparse::new(cells, entries(&indices)?, entries(&starts)?, self.1, order)?)
+                    work(&Sparse::new(
+                        cells,
+                        entries(&indices)?,
+                        entries(&starts)?,
+                        self.shape,
+                        order,
+                    )?)
                 } else {
                     Err(Error::Input("sparse indices must be int32 or int64".into()).into())
                 }
             }
-            None => Err(Error::Input("genotypes must be uint8".into()).into()),
+            _ => Err(Error::Input("genotypes must be uint8".into()).into()),
         }
     }
 
@@ -118,7 +138,7 @@ impl View<'_> {
         shape: impl Fn(usize) -> [usize; 2],
         pass: impl Fn(&Runtime, &dyn Storage, Rows, &mut [T]) -> core::Result<R> + Sync,
     ) -> Result<(Output<'py, T>, R)> {
-        let (runtime, rows) = (runtime(py)?, Rows::new(optional(rows)?, self.1.0)?);
+        let (runtime, rows) = (runtime(py)?, Rows::new(optional(rows)?, self.shape.0)?);
         self.open(&mut |storage| {
             let shape = shape(rows.count());
             ensure!(
@@ -134,17 +154,16 @@ impl View<'_> {
     }
 }
 
-/// Mirrors `thresholdout._storage.sums.Request`.
+/// Reads `thresholdout.matrix.sums.Request`.
 #[derive(FromPyObject)]
-pub struct Asked<'py>(
-    Option<Array<'py>>,
-    usize,
-    Option<Array<'py>>,
-    Option<(Array<'py>, Array<'py>)>,
-    bool,
-    bool,
-    #[expect(dead_code, reason = "read in Python")] usize,
-);
+pub struct Asked<'py> {
+    weights: Option<Array<'py>>,
+    squared: usize,
+    centre: Option<Array<'py>>,
+    clip: Option<(Array<'py>, Array<'py>)>,
+    extremes: bool,
+    exact: bool,
+}
 
 #[pyfunction]
 pub fn column_sums<'py>(
@@ -153,7 +172,7 @@ pub fn column_sums<'py>(
     rows: Option<Array<i64>>,
     request: Asked,
 ) -> Result<Output<'py>> {
-    let Asked(weights, squared, centre, clip, extremes, exact, _) = &request;
+    let Asked { weights, squared, centre, clip, extremes, exact } = &request;
     let vectors =
         weights.as_ref().and_then(|weights| weights.shape().first().copied()).unwrap_or(0);
     ensure!(*squared <= vectors && vectors < 1 << 24, "the number of row vectors is out of range");
@@ -169,7 +188,7 @@ pub fn column_sums<'py>(
         extremes: *extremes,
         precision: if *exact { Precision::Double } else { Precision::Single },
     };
-    let shape = [view.1.1, layout.width()];
+    let shape = [view.shape.1, layout.width()];
     Ok(view
         .scan(
             py,
@@ -228,7 +247,7 @@ pub fn take<'py>(
 ) -> Result<Output<'py>> {
     let columns = entries(&columns)?;
     let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [f64]| {
-        query::take(runtime, storage.cells()?, rows, columns, out)
+        kernels::take(runtime, storage.cells()?, rows, columns, out)
     };
     Ok(view.scan(py, &rows, |count| [columns.len(), count], pass)?.0)
 }
@@ -250,7 +269,7 @@ pub fn scores<'py>(
         models,
     };
     let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [f64]| {
-        query::scores(runtime, storage.cells()?, rows, &coefficients, out)
+        kernels::scores(runtime, storage.cells()?, rows, &coefficients, out)
     };
     Ok(view.scan(py, &rows, |count| [models, count], pass)?.0)
 }
@@ -267,27 +286,53 @@ pub fn row_hashes<'py>(
             py,
             &rows,
             |count| [1, count],
-            |runtime, storage, rows, out| storage.hashes(runtime, rows, first_column, out),
+            |runtime, storage, rows, out| storage.row_hashes(runtime, rows, first_column, out),
         )?
         .0)
 }
 
-/// Returns the codes, and the rows, columns and values of the outliers.
 #[pyfunction]
-#[expect(clippy::type_complexity, reason = "a tuple is what Python receives")]
+pub fn column_hashes<'py>(
+    py: Python<'py>,
+    view: View,
+    rows: Option<Array<i64>>,
+    keys: Array<u32>,
+) -> Result<Output<'py, u32>> {
+    let keys = entries(&keys)?;
+    let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [u32]| {
+        storage.hashable()?.column_hashes(runtime, rows, keys, out)
+    };
+    Ok(view.scan(py, &rows, |_| [1, view.shape.1], pass)?.0)
+}
+
+/// The codes, one column after another, and the rows, columns and values of the outliers.
+#[derive(IntoPyObject)]
+pub struct Packed<'py> {
+    codes: Output<'py, u8>,
+    rows: Vector<'py, i64>,
+    columns: Vector<'py, i64>,
+    values: Vector<'py, f64>,
+}
+
+#[pyfunction]
 pub fn pack<'py>(
     py: Python<'py>,
     view: View,
     rows: Option<Array<i64>>,
     low: Array,
     step: Array,
-) -> Result<(Output<'py, u8>, Vector<'py, i64>, Vector<'py, i64>, Vector<'py, f64>)> {
-    let (low, step, columns) = (entries(&low)?, entries(&step)?, view.1.1);
+) -> Result<Packed<'py>> {
+    let (low, step, columns) = (entries(&low)?, entries(&step)?, view.shape.1);
     let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [u8]| {
-        query::pack(runtime, storage.cells()?, rows, low, step, out)
+        kernels::pack(runtime, storage.cells()?, rows, low, step, out)
     };
     let (codes, outliers) = view.scan(py, &rows, |count| [columns, count], pass)?;
     let (rows, columns, values): (Vec<_>, Vec<_>, Vec<_>) =
         outliers.iter().map(|cell| (cell.row as i64, cell.column as i64, cell.value)).collect();
-    Ok((codes, rows.into_pyarray(py), columns.into_pyarray(py), values.into_pyarray(py)))
+    Ok(Packed {
+        codes,
+        rows: rows.into_pyarray(py),
+        columns: columns.into_pyarray(py),
+        values: values.into_pyarray(py),
+    })
 }

@@ -2,7 +2,7 @@
 
 use numpy::{IntoPyArray, PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use thresholdout_core::tails::{self, Residuals};
+use thresholdout_core::stats::{self, Residuals};
 
 use crate::{Array, Result, entries, runtime};
 
@@ -10,10 +10,10 @@ use crate::{Array, Result, entries, runtime};
 pub fn student_log_p<'py>(
     py: Python<'py>,
     statistics: Array,
-    freedom: f64,
+    degrees_of_freedom: f64,
 ) -> Result<Bound<'py, PyArray1<f64>>> {
     let (runtime, mut values) = (runtime(py)?, entries(&statistics)?.to_vec());
-    py.detach(|| tails::student_log_p(&runtime, freedom, &mut values));
+    py.detach(|| stats::student_log_p(&runtime, degrees_of_freedom, &mut values));
     Ok(values.into_pyarray(py))
 }
 
@@ -35,6 +35,6 @@ pub fn saddlepoint_log_p<'py>(
     };
     let (runtime, columns, sizes) = (runtime(py)?, entries(&columns)?, entries(&sizes)?);
     Ok(py
-        .detach(|| tails::saddlepoint_log_p(&runtime, columns, sizes, &residuals))?
+        .detach(|| stats::saddlepoint_log_p(&runtime, columns, sizes, &residuals))?
         .into_pyarray(py))
 }

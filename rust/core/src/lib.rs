@@ -1,13 +1,10 @@
-//! The computing half of `thresholdout`. It borrows its inputs and keeps no files and no account.
+//! The computing half of `thresholdout`. It borrows its inputs and keeps no files.
 
-pub mod betting;
-pub mod interval;
+pub mod kernels;
 mod lanes;
 pub mod matrix;
 pub mod mechanism;
-pub mod noise;
-pub mod query;
-pub mod tails;
+pub mod stats;
 pub mod text;
 pub mod tile;
 
@@ -15,6 +12,9 @@ pub mod tile;
 pub enum Error {
     #[error("{0}")]
     Input(String),
+    /// The account may not release what was asked.
+    #[error("{0}")]
+    Exhausted(String),
     #[error("the operating system failed: {0}")]
     System(String),
 }

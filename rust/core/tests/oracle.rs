@@ -1,8 +1,8 @@
 //! Every storage on every instruction set, against plain loops in f64.
 
+use thresholdout_core::kernels::columns::{ColumnSums, Layout, Precision, Request};
+use thresholdout_core::kernels::{Coefficients, scores};
 use thresholdout_core::matrix::{Cell, Decode, Dense, Genotypes, Order, Rows, Sparse};
-use thresholdout_core::query::columns::{ColumnSums, Layout, Precision, Request};
-use thresholdout_core::query::{Coefficients, scores};
 use thresholdout_core::tile::{Runtime, instruction_sets};
 
 const SHAPES: [(usize, usize); 7] =

@@ -1,0 +1,33 @@
+from .data.dataset import Dataset as Dataset
+from .data.simulation import simulate as simulate
+from .guard.budget import Budget as Budget
+from .guard.errors import BudgetExhausted as BudgetExhausted
+from .guard.errors import LedgerError as LedgerError
+from .guard.results import Answers as Answers
+from .guard.results import Confirmation as Confirmation
+from .guard.study import Study as Study
+from .guard.thresholdout import Thresholdout as Thresholdout
+from .io.lists import read_names as read_names
+from .io.read import read as read
+from .mechanisms.planning import plan as plan
+from .models.linear import Linear as Linear
+from .queries.auc import AUC as AUC
+from .queries.columns import Correlations as Correlations
+from .queries.columns import Means as Means
+from .queries.decisions import Calibration as Calibration
+from .queries.decisions import Cost as Cost
+from .queries.metrics import R2 as R2
+from .queries.metrics import AbsoluteError as AbsoluteError
+from .queries.metrics import Accuracy as Accuracy
+from .queries.metrics import LogLoss as LogLoss
+from .queries.metrics import SquaredError as SquaredError
+from .stats.cross_validation import cross_validate as cross_validate
+from .stats.decisions import calibration as calibration
+from .stats.decisions import costs as costs
+from .stats.polygenic import read_score as read_score
+from .stats.regression import Regression as Regression
+from .stats.screen import Screen as Screen
+from .stats.screen import screen as screen
+from .stats.stepwise import stepwise as stepwise
+
+__version__: str

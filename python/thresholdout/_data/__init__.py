@@ -1,1 +1,0 @@
-"""Datasets: a matrix with its target, names and row labels, and views of its rows."""

@@ -1,1 +1,0 @@
-"""The guard, its budget and its results."""

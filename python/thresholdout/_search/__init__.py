@@ -1,1 +1,0 @@
-"""Work on training rows: screening, stepwise regression, and judging predictions."""

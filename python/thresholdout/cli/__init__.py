@@ -1,0 +1,66 @@
+"""The `thresholdout` command. It parses and prints; all that it does, Python callers can do."""
+
+import sys
+import warnings
+
+import click
+
+import thresholdout as th
+
+from . import demo, holdout, training
+from .options import note
+
+BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
+
+
+@click.group(
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+    commands=[
+        training.screen,
+        training.stepwise,
+        holdout.study,
+        holdout.confirm,
+        holdout.score,
+        holdout.budget,
+        demo.demo,
+    ],
+)
+@click.version_option(th.__version__, prog_name="thresholdout")
+def command() -> None:
+    """Screen wide data, and reuse a holdout safely.
+
+    \b
+    thresholdout study work cohort.bed --target pheno.tsv --covariates pcs.tsv
+    thresholdout screen work --out hits.tsv
+    thresholdout confirm work --top 200 --out confirmed.tsv
+    thresholdout score work --sizes 10,100,1000 --export weights.tsv
+
+    Exit codes: 0 done, 1 bad input, 2 bad usage, 3 budget exhausted, 4 ledger refused.
+    """  # noqa: D301 (click reads the backspace as "do not rewrap")
+
+
+def main() -> None:
+    """Run a command, and turn each kind of error into its exit code."""
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+    try:
+        command.main(prog_name="thresholdout", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except th.BudgetExhausted as error:
+        _fail(error, EXHAUSTED)
+    except th.LedgerError as error:
+        _fail(error, BAD_LEDGER)
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        _fail(error, BAD_INPUT)
+
+
+def _fail(error: Exception, code: int) -> None:
+    note(f"Error: {error}")
+    sys.exit(code)

@@ -1,0 +1,110 @@
+"""Commands that search files, or the training rows of a study."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import thresholdout as th
+
+from .options import (
+    given,
+    names_option,
+    note,
+    output_option,
+    reading,
+    report,
+    save,
+    scanning,
+    write,
+)
+
+
+def _open(
+    files: tuple[str, ...], options: dict[str, Any]
+) -> tuple["th.Dataset", "th.Study | None"]:
+    """Return all rows of a file; or a study's training rows, and the study."""
+    if len(files) == 1 and Path(files[0]).is_dir() and th.Study.exists(files[0]):
+        if given(options):
+            raise click.UsageError(f"a study has fixed its own --{next(iter(given(options)))}")
+        study = th.Study(files[0])
+        note(f"Training rows: {study.train}")
+        return study.train, study
+    data = th.read(files, **given(options))
+    if not data.traits:
+        raise ValueError(f"{files[0]} has no target of its own; name one with --target")
+    note(data)
+    return data, None
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
+@reading
+@output_option("--out", "Write a row for every column to this .tsv or .csv.")
+@output_option("--plot", "Draw Manhattan and QQ plots in this image.")
+def screen(files: tuple[str, ...], out: Path | None, plot: Path | None, **options: Any) -> None:
+    """Test every column against the target.
+
+    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .parquet), or the training rows of a STUDY.
+    """
+    data, _ = _open(files, options)
+    with scanning("Screening"):
+        found = th.screen(data)
+        summary = repr(found)
+    write(found, out)
+    click.echo(summary)
+    if plot and isinstance(found, th.Screen):
+        save(found.plot(), plot)
+    elif plot and not isinstance(found, th.Screen):
+        for number, own in enumerate(found.values(), 1):
+            save(own.plot(), plot.with_stem(f"{plot.stem}.{number}"))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
+@reading
+@click.option("--interactions", is_flag=True, help="Try every product of two columns.")
+@click.option(
+    "--chosen-interactions", is_flag=True, help="Try products with the chosen columns only."
+)
+@click.option(
+    "--test", type=click.Choice(["robust", "classical"]), default="robust", help="The entry test."
+)
+@click.option("--alpha", default=0.05, help="A term enters at p below alpha / candidates.")
+@click.option("--max-terms", type=int, help="The most terms in all.")
+@names_option("--force", "Terms to start from.", "TERMS")
+@click.option("--folds", type=int, help="Also cross-validate the whole search in this many folds.")
+@click.option(
+    "--validate", is_flag=True, help="In a study, ask the holdout for the R2 of each size."
+)
+@output_option("--out", "Write the coefficients to this .tsv or .csv.")
+@output_option("--plot", "Draw the steps in this image.")
+def stepwise(
+    files: tuple[str, ...],
+    interactions: bool,
+    chosen_interactions: bool,
+    folds: int | None,
+    validate: bool,
+    out: Path | None,
+    plot: Path | None,
+    **options: Any,
+) -> None:
+    """Build a regression by forward selection.
+
+    Searches all rows of a FILE, or the training rows of a STUDY.
+    """
+    search = {name: options.pop(name) for name in ("test", "alpha", "max_terms", "force")}
+    search["interactions"] = "chosen" if chosen_interactions else interactions
+    data, study = _open(files, options)
+    if validate and study is None:
+        raise click.UsageError("--validate needs a study, which has a holdout and a ledger")
+    with scanning("Searching"):
+        model = th.stepwise(data, **search)
+        validation = None if folds is None else th.cross_validate(data, folds, **search)
+    click.echo(model if validation is None else f"{model}\n\n{validation}")
+    write(model, out)
+    if plot:
+        save(model.plot(), plot)
+    if validate and study is not None:
+        click.echo()
+        report(study.validate(model), study.budget)

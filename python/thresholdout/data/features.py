@@ -1,0 +1,133 @@
+"""The `X` of a dataset: some rows of a matrix, or some rows of a table."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..matrix.base import Matrix
+from ..matrix.selection import Recoded, Selection
+from ..matrix.sums import Request, Sums
+from ..support.arrays import Flags, Floats, Indices, Rows, within
+from .encoding import Encoding
+from .frames import UserFrame
+from .table import Table
+from .variants import Variants
+
+
+class Packing(NamedTuple):
+    """What `Dataset.pack` gave up."""
+
+    error: Floats
+    """For each column, the most by which a cell was rounded."""
+    outliers: int
+    """The number of cells that are kept exactly."""
+    own_scales: bool
+    """Whether these rows chose the scales, which bars them from being a holdout."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A design matrix: the numbers that the kernels read, and what each column is."""
+
+    matrix: Matrix
+    rows: Rows
+    variants: Variants
+    packing: Packing | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.variants.count
+
+    def at(self, rows: Indices) -> Self:
+        """Return a view of some of these rows."""
+        return replace(self, rows=within(self.rows, rows))
+
+    def select(self, columns: Indices) -> Self:
+        """Return a view of some distinct columns, in the order given."""
+        if len(np.unique(columns)) < len(columns):
+            raise ValueError("a column is selected more than once")
+        return replace(
+            self,
+            matrix=Selection(self.matrix, columns),
+            variants=self.variants.select(columns),
+            packing=self.packing and self.packing._replace(error=self.packing.error[columns]),
+        )
+
+    def flipped(self, flipped: Flags) -> Self:
+        """Return a view in which some variants count their other allele."""
+        if not flipped.any():
+            return self
+        return replace(
+            self, matrix=Recoded(self.matrix, np.where(flipped, 2.0, 0), np.where(flipped, -1.0, 1))
+        )
+
+    def aligned(self, variants: Variants, wanted: Indices) -> Self:
+        """Return a view of the columns `wanted` of other `variants`, coded like them."""
+        columns, flipped = self.variants.match(variants, wanted)
+        same = np.array_equal(columns, np.arange(self.width))
+        view = (self if same else self.select(columns)).flipped(flipped)
+        return replace(
+            view, variants=variants if len(wanted) == variants.count else variants.select(wanted)
+        )
+
+    def sums(self, request: Request, columns: Indices | None = None) -> Sums:
+        """Return column sums, whatever the cells hold."""
+        if not self.width:
+            raise ValueError("no column can be used: each is text in which no value repeats")
+        return self.matrix.sums(self.rows, request, columns)
+
+    def finite_sums(self, request: Request, columns: Indices | None = None) -> Sums:
+        """Return column sums, and refuse infinity. That error would tell of a holdout's cells."""
+        sums = self.sums(request, columns)
+        if not np.isfinite(sums.squares.sum()):
+            at = int(np.nan_to_num(sums.squares, nan=np.inf).argmax())
+            name = self.variants[at if columns is None else columns[at]]
+            raise ValueError(f"column {name!r} holds infinity, or a number too large to square")
+        return sums
+
+    def take(self, columns: Indices) -> Floats:
+        """Return some columns as floats, with NaN for missing."""
+        return self.matrix.take(self.rows, columns)
+
+    def scores(self, columns: Indices, weights: Floats, fill: Floats) -> Floats:
+        """Return `X[:, columns] @ weights`, with `fill` for a missing cell. Columns rise."""
+        return self.matrix.scores(self.rows, columns, weights, fill)
+
+    def cells(self) -> Any:
+        """Return all cells, in the user's own storage if it can be."""
+        return self.matrix.cells(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Tabular:
+    """Columns that may hold text, and so need an `Encoding` to become a design matrix."""
+
+    table: Table
+    rows: Rows
+    frame: UserFrame | None = None  # that the table was read from, with all its columns
+
+    def at(self, rows: Indices) -> Self:
+        """Return a view of some of these rows."""
+        return replace(self, rows=within(self.rows, rows))
+
+    def select(self, names: list[str]) -> Self:
+        """Return some columns, in the order given."""
+        return replace(self, table=self.table.select(names))
+
+    def encode(self, encoding: Encoding) -> Design:
+        """Return the design matrix under an encoding, which other rows may have chosen."""
+        names = encoding.names()
+        return Design(encoding.encode(self.table), self.rows, Variants(len(names), names))
+
+    def numbers(self) -> Design | None:
+        """Return the numeric columns alone, if there are any."""
+        return self.encode(Encoding(self.table.numeric, {}, [])) if self.table.numeric else None
+
+    def to_frame(self, names: list[str]) -> Any:
+        """Return these rows of the user's own frame; or of a file's table, as a pandas frame."""
+        if self.frame is not None:
+            return self.frame.part(self.rows, names)
+        table = self.table.at(self.rows)
+        return (table if names == table.names else table.select(names)).to_pandas()

@@ -1,0 +1,114 @@
+"""One target as numbers, coded and checked by the training rows alone."""
+
+import numpy as np
+
+from ..support.arrays import Array, Floats
+from ..support.caching import cached_property
+from ..support.text import listed
+from .vectors import as_numbers, is_text, positions
+
+
+class Response:
+    """The coding of a target, and its moments on the training rows."""
+
+    def __init__(self, y: Array, name: str) -> None:
+        if y.ndim != 1:
+            raise ValueError(f"the data has {y.shape[1]} traits; choose one with trait=")
+        self.y = y
+        self.name = name
+        if is_text(y):
+            constant = len(self.labels) < 2
+            self.binary = len(self.labels) == 2
+        else:
+            low, high = y.min(), y.max()
+            if not np.isfinite([low, high]).all():
+                raise ValueError(f"the target {name!r} holds infinity")
+            constant = low == high
+            # A quantity shows itself in its first few rows, which spares it a pass.
+            self.binary = all(((part == low) | (part == high)).all() for part in (y[:64], y))
+        if constant:
+            raise ValueError(
+                f"the target {name!r} is constant: every training row has {y[0].item()!r}"
+            )
+
+    @cached_property
+    def labels(self) -> Array:
+        """The distinct values, in order."""
+        if not is_text(self.y) and self.binary:
+            return np.array([self.y.min(), self.y.max()])
+        return np.unique(self.y)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The training rows' target, encoded."""
+        return self.encode(self.y)
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """The least and the greatest of `numbers`."""
+        return float(self.numbers.min()), float(self.numbers.max())
+
+    @cached_property
+    def mean(self) -> float:
+        """The mean of `numbers`."""
+        return float(self.numbers.mean())
+
+    @cached_property
+    def variance(self) -> float:
+        """The variance of `numbers`."""
+        return float(self.numbers.var())
+
+    @cached_property
+    def kurtosis(self) -> float:
+        """The fourth moment of `numbers` in standard units, which is 3 for a normal target."""
+        return float(np.square(np.square(self.numbers - self.mean) / self.variance).mean())
+
+    @cached_property
+    def mean_deviation(self) -> float:
+        """The mean distance of `numbers` from their mean."""
+        return float(np.abs(self.numbers - self.mean).mean())
+
+    @property
+    def greatest_deviation(self) -> float:
+        """The greatest distance of `numbers` from their mean."""
+        return max(self.mean - self.range[0], self.range[1] - self.mean)
+
+    @cached_property
+    def entropy(self) -> float:
+        """The entropy of the labels, in nats."""
+        shares = np.bincount(self.places(self.y)) / len(self.y)
+        return float(-shares @ np.log(shares))
+
+    @property
+    def cutoff(self) -> float:
+        """The fitted value above which the higher of two labels is the likelier."""
+        return sum(self.range) / 2
+
+    def encode(self, y: Array) -> Floats:
+        """Leave numbers as they are. Make two words 0 and 1 in sorted order, and others NaN."""
+        if not is_text(self.y):
+            return as_numbers(y)
+        if not self.binary:
+            raise ValueError(
+                f"the target {self.name!r} must be numbers or two labels, "
+                f"but it has {len(self.labels):,}: {listed(self.labels)}"
+            )
+        at = positions(self.labels, y)
+        return np.where(at < 0, np.nan, at)
+
+    def places(self, y: Array) -> Array:
+        """Return each label's place among the training labels; or -2, which no prediction has."""
+        if self.binary and not (is_text(self.y) or is_text(y)):
+            low, high = ((y == label).view(np.int8) for label in self.labels)
+            return np.asarray(2 * low + 3 * high - 2)
+        at = positions(self.labels, y)
+        return np.where(at < 0, -2, at)
+
+    def require_binary(self, what: str) -> None:
+        """Refuse a target that has more than two labels."""
+        if not self.binary:
+            raise ValueError(f"{what} needs a target with two labels, and {self.name!r} has more")
+
+    def is_positive(self, y: Array) -> Array:
+        """Tell which rows have the higher of two labels."""
+        return np.asarray(self.encode(y) == self.range[1])

@@ -1,0 +1,207 @@
+"""Who the rows are: their numbers, ids, groups and covariates."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..support.arrays import Array, Flags, Floats, Indices, Rows, within
+from ..support.caching import cached_property
+from ..support.text import listed
+from .table import Table
+from .vectors import as_text, as_vector, is_text
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """A name for each row.
+
+    In PLINK's files it is "FID IID", and `individuals` has the IID alone.
+    """
+
+    labels: Array
+    individuals: Array | None = None
+
+    def at(self, rows: Indices) -> "Ids":
+        """Return the ids of some rows."""
+        return Ids(self.labels[rows], None if self.individuals is None else self.individuals[rows])
+
+    @cached_property
+    def keys(self) -> Array:
+        """Each id as text that is the same from any file: 7 is "7", and a void FID is left out."""
+        labels = as_text(self.labels)
+        if self.individuals is None:
+            return labels
+        pairs = zip(labels.tolist(), self.individuals.tolist(), strict=True)
+        return np.array(
+            [own if label in (f"0 {own}", f"{own} {own}") else label for label, own in pairs]
+        )
+
+    def spellings(self, wanted: Array) -> Array:
+        """Return the ids as text, in whichever form names more of those `wanted`."""
+        forms = [as_text(self.labels), *([] if self.individuals is None else [self.individuals])]
+        return max(forms, key=lambda form: np.count_nonzero(np.isin(wanted, form)))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """For each row, the family, patient or site that makes rows dependent."""
+
+    labels: Array
+
+    @cached_property
+    def codes(self) -> Indices:
+        """For each row, the number of its group."""
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    @cached_property
+    def sizes(self) -> Indices:
+        """The number of rows in each group."""
+        return np.bincount(self.codes)
+
+    @cached_property
+    def order(self) -> Indices:
+        """The rows, group after group."""
+        return np.argsort(self.codes, kind="stable")
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The rows that were first given. All views of one dataset share it."""
+
+    count: int
+    ids: Ids | None
+    token: bytes = field(default_factory=lambda: os.urandom(16))
+
+
+class Pool(NamedTuple):
+    """The rows that a split deals out: those first given, or those that an earlier split dealt."""
+
+    size: int
+    places: Rows  # of the present rows among them
+    splits: int  # how many splits led here
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The rows of one view."""
+
+    origin: Origin
+    count: int
+    rows: Rows  # among those first given
+    ids: Ids | None
+    groups: Groups | None
+    covariates: Table | None
+    pool: Pool
+    training_rows: Rows = None  # for the holdout of a split, the rows on the other side
+
+    @staticmethod
+    def of(
+        count: int, ids: Ids | None, groups: Groups | None, covariates: Table | None
+    ) -> "Samples":
+        """Start a new origin."""
+        return Samples(
+            Origin(count, ids), count, None, ids, groups, covariates, Pool(count, None, 0)
+        )
+
+    def at(self, rows: Indices) -> "Samples":
+        """Return some of these rows."""
+        return replace(
+            self,
+            count=len(rows),
+            rows=within(self.rows, rows),
+            ids=self.ids and self.ids.at(rows),
+            groups=self.groups and Groups(self.groups.labels[rows]),
+            covariates=self.covariates and self.covariates.at(rows),
+            pool=self.pool._replace(places=within(self.pool.places, rows)),
+        )
+
+    @property
+    def numbers(self) -> Indices:
+        """The numbers of these rows among those first given."""
+        return np.arange(self.count) if self.rows is None else self.rows
+
+    def mask(self) -> Flags:
+        """Tell, for each row first given, whether it is one of these."""
+        mask = np.zeros(self.origin.count, bool)
+        mask[slice(None) if self.rows is None else self.rows] = True
+        return mask
+
+    @property
+    def units(self) -> int:
+        """The number of independent units: groups if there are any, and else rows."""
+        return self.count if self.groups is None else len(self.groups.sizes)
+
+    @property
+    def unit_name(self) -> str:
+        """What a unit is, for messages."""
+        return "row" if self.groups is None else "group"
+
+    def unit_means(self, values: Floats) -> Floats:
+        """Return the mean of each unit's rows."""
+        if self.groups is None:
+            return values
+        sizes = self.groups.sizes
+        totals = np.add.reduceat(values[self.groups.order], np.cumsum(sizes) - sizes)
+        return np.asarray(totals / sizes[:, None])
+
+    def unit_weights(self) -> Floats | float:
+        """Return row weights with mean 1, under which every unit counts the same."""
+        if self.groups is None:
+            return 1.0
+        return np.asarray(self.count / self.units / self.groups.sizes[self.groups.codes])
+
+    def by_mask(self, mask: Array) -> Flags:
+        """Check a mask of these rows."""
+        if mask.shape != (self.count,):
+            raise ValueError(
+                f"a mask needs an entry for each of {self.count:,} rows, not shape {mask.shape}"
+            )
+        return mask
+
+    def by_number(self, numbers: Array) -> Flags:
+        """Return the mask of the rows at these places."""
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise TypeError("rows must be given as a mask or as whole numbers: the data has no ids")
+        if (outside := numbers[(numbers < 0) | (numbers >= self.count)]).size:
+            raise ValueError(f"there is no row {outside[0]}: the data has {self.count:,} rows")
+        return np.bincount(numbers.astype(np.int64), minlength=self.count) > 0
+
+    def by_id(self, ids: Array) -> Flags:
+        """Return the mask of the rows with these ids. One that was left out earlier is no error."""
+        assert self.origin.ids is not None
+        wanted = as_text(ids)
+        known = self.origin.ids.spellings(wanted)
+        if (unknown := wanted[~np.isin(wanted, known)]).size:
+            raise ValueError(
+                f"the data lacks {len(unknown):,} of these ids: {listed(unknown, 3)}; to pass "
+                "over them, give the mask np.isin(data.ids, ids)"
+            )
+        return np.asarray(np.isin(known, wanted)[self.numbers])
+
+    def find(self, rows: Any) -> Flags:
+        """Return the mask of rows that are given by mask, number or id."""
+        given = as_rows(rows)
+        if given.dtype == bool:
+            return self.by_mask(given)
+        if len(np.unique(given)) < len(given):
+            raise ValueError("a row is selected more than once")
+        if self.ids is None:
+            return self.by_number(given)
+        if is_text(given) or not ((given >= 0) & (given < self.count)).all():
+            return self.by_id(given)
+        by_number, by_id = self.by_number(given), np.isin(self.ids.keys, as_text(given))
+        if by_id.sum() >= len(given) and not np.array_equal(by_id, by_number):
+            raise ValueError(
+                "these could be ids or row numbers, and the two differ; give ids as text, or a mask"
+            )
+        return by_number
+
+
+def as_rows(rows: Any) -> Array:
+    """Return a mask, numbers or ids as one vector."""
+    given = np.atleast_1d(as_vector(list(rows) if isinstance(rows, set | frozenset) else rows))
+    if given.ndim != 1:
+        raise ValueError(f"rows must be a mask or a list, not shape {given.shape}")
+    return given

@@ -1,0 +1,111 @@
+"""Single columns from any source. They become numbers with NaN, or text with "", for missing."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..support.arrays import Array, Flags, Floats, Indices
+from ..support.hashing import hash_labels
+
+
+def as_vector(values: Any) -> Array:
+    """Return numbers or text. Times become days, and a null becomes NaN or ""."""
+    if hasattr(values, "mask") and isinstance(values, np.ndarray):
+        values = np.where(np.ma.getmaskarray(values), np.array(None), np.asarray(values, object))
+    # NumPy would spell a NaN among words as the word "nan".
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.asarray(values, dtype=object)
+    if array.dtype.kind in "mM":
+        days = (array - np.zeros((), array.dtype)) / np.timedelta64(1, "D")
+        return np.asarray(days, dtype=np.float64)
+    if array.dtype.kind in "biufU":
+        return array
+    if array.dtype.kind == "c":
+        raise TypeError("values must be real numbers or text, not complex")
+    if array.dtype.kind != "O":
+        return np.array(
+            array.astype(str if array.dtype.kind == "S" else object).tolist(), dtype=str
+        )
+    cells = array.ravel().tolist()
+    kinds = {kind for kind in set(map(type, cells)) if not _is_null(kind)}
+    if all(issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal" for kind in kinds):
+        numbers = [cell if type(cell) in kinds else np.nan for cell in cells]
+        return np.array(numbers, dtype=np.float64).reshape(array.shape)
+    words = [cell if type(cell) in kinds and cell == cell else "" for cell in cells]
+    return np.array(words if kinds <= {str, float} else list(map(str, words)), dtype=str).reshape(
+        array.shape
+    )
+
+
+def _is_null(kind: type) -> bool:
+    return kind.__name__ in ("NoneType", "NAType", "NaTType")
+
+
+def is_text(vector: Array) -> bool:
+    """Tell whether a vector holds text."""
+    return vector.dtype.kind == "U"
+
+
+def is_present(vector: Array) -> Flags:
+    """Tell which entries are not missing."""
+    return np.asarray(vector != "" if is_text(vector) else vector == vector)
+
+
+def as_text(vector: Array) -> Array:
+    """Spell numbers as a file would: whole ones without a point."""
+    if vector.dtype.kind != "f":
+        return vector.astype(str)
+    return np.array([_spell(value) for value in vector.tolist()], dtype=str)
+
+
+def _spell(value: float) -> str:
+    if value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return f"{value:.15g}" if value == value else ""
+
+
+def as_numbers(vector: Array) -> Floats:
+    """Return floats. Text that is no number becomes NaN."""
+    if not is_text(vector):
+        return np.asarray(vector, dtype=np.float64)
+    words, which = np.unique(vector, return_inverse=True)
+    return np.array([to_number(word) for word in words.tolist()], dtype=np.float64)[which]
+
+
+def canonical(vector: Array) -> Array:
+    """Return the f32 that stands for each entry in a hash, whatever its dtype."""
+    if not is_text(vector):
+        with np.errstate(over="ignore"):
+            return np.asarray(vector, np.float32) + np.float32(0)  # The sum turns -0 into 0.
+    words, which = np.unique(vector, return_inverse=True)
+    # An f32 holds 24 bits of a whole number exactly.
+    codes = (hash_labels(words.tolist(), 0) >> np.uint64(40)).astype(np.float32)
+    return np.where(words == "", np.float32("nan"), codes)[which]
+
+
+def to_number(word: str) -> float:
+    """Return the number that a word spells, or NaN."""
+    try:
+        return np.nan if "_" in word else float(word)
+    except ValueError:
+        return np.nan
+
+
+def positions(known: Array, values: Array) -> Indices:
+    """Find where each value stands in the sorted array `known`, or give -1."""
+    if not len(known):
+        return np.full(values.shape, -1)
+    values = (
+        as_text(values) if is_text(known) else as_numbers(values) if is_text(values) else values
+    )
+    at = np.minimum(np.searchsorted(known, values), len(known) - 1)
+    return np.where(known[at] == values, at, -1)
+
+
+def gather(values: Array, rows: Indices) -> Array:
+    """Return `values[rows]`, with a missing entry where a row is -1."""
+    if (rows >= 0).all():
+        return np.asarray(values[rows])
+    return np.where(rows >= 0, values[rows], "" if is_text(values) else np.nan)

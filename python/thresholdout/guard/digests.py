@@ -1,0 +1,103 @@
+"""Digests of what a dataset holds. They protect stored verdicts and replays, and are no identity.
+
+With ids, each is the same in any order of rows. All are the same in any storage.
+"""
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.features import Design, Tabular
+from ..data.table import Table
+from ..data.vectors import as_text, canonical
+from ..matrix.block import Dense
+from ..mechanisms.thresholdout import Disclosure
+from ..support.arrays import Array
+from ..support.caching import cached_property
+from ..support.hashing import digest, hash_labels, hash_numbers
+
+
+class Digests:
+    """Each is worked out when it is first wanted, since some take a pass over the matrix."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+
+    @cached_property
+    def _row_keys(self) -> Array:
+        ids = self.data.samples.ids
+        hashes = (
+            hash_labels(ids.keys.tolist(), 0) if ids else hash_numbers(np.arange(len(self.data)))
+        )
+        # An odd key loses no bit of the cell that it multiplies.
+        return np.asarray(hashes.astype(np.uint32) | np.uint32(1))
+
+    def hash_columns(self, design: Design) -> Array:
+        """Return a hash of each column of a matrix of these rows."""
+        return design.matrix.column_hashes(design.rows, self._row_keys)
+
+    def _hash_vectors(self, vectors: list[Array]) -> Array:
+        blocks = (Dense(canonical(vector)[:, None]) for vector in vectors)
+        return np.array(
+            [block.column_hashes(None, self._row_keys)[0] for block in blocks], np.uint32
+        )
+
+    @cached_property
+    def people(self) -> str:
+        """Who is present, and how they are grouped."""
+        groups = [] if self.data.groups is None else [as_text(self.data.groups)]
+        return digest(
+            str(len(self.data)),
+            str(self._row_keys.sum(dtype=np.uint64)),
+            self._hash_vectors(groups),
+        )
+
+    @cached_property
+    def outcomes(self) -> str:
+        """The people and their targets."""
+        return digest(self.people, np.sort(self._hash_vectors(self.data.targets.vectors())))
+
+    def label_counts(self) -> Disclosure:
+        """Describe the count of each of two labels.
+
+        Other people have other counts, and pay anew.
+        """
+        return Disclosure(f"label counts {self.outcomes}", len(self.data) + 1)
+
+    @cached_property
+    def analysis(self) -> str:
+        """The people, their targets and their covariates: all but the columns."""
+        table: Table | None = self.data.samples.covariates
+        covariates = [] if table is None else [table[name] for name in table.names]
+        return digest(self.outcomes, np.sort(self._hash_vectors(covariates)))
+
+    @cached_property
+    def columns(self) -> Array:
+        """A hash of each column as it was given: a text column is one."""
+        features = self.data.features
+        if not isinstance(features, Tabular):
+            return np.empty(0, np.uint32) if features is None else self.hash_columns(features)
+        table, numbers = features.table, features.numbers()
+        rows = slice(None) if features.rows is None else features.rows
+        text = self._hash_vectors([cells[rows] for cells in table.text.values()])
+        return text if numbers is None else np.concatenate([self.hash_columns(numbers), text])
+
+    @cached_property
+    def everything(self) -> str:
+        """The analysis, and every cell with the columns in order."""
+        return digest(self.analysis, self.columns)
+
+    @cached_property
+    def view(self) -> str:
+        """The view of this very dataset, in this process. It takes no pass over the cells."""
+        features, samples = self.data.features, self.data.samples
+        if isinstance(features, Tabular):
+            columns: str | Array = "\0".join(features.table.names)
+        elif features is not None and features.variants.given is not None:
+            columns = "\0".join(features.variants.given)
+        else:
+            columns = (
+                ""
+                if features is None or features.variants.numbers is None
+                else features.variants.numbers
+            )
+        return digest(samples.origin.token, np.packbits(samples.mask()), columns, *self.data.traits)

@@ -1,0 +1,77 @@
+"""The checks that a training set and a holdout belong together.
+
+They are made before any release.
+"""
+
+import warnings
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.features import Design, Tabular
+from ..support.text import counted, listed
+
+# With fewer independent units than the first, no interval excludes anything and a guard is refused.
+# With fewer than the second, `plan` gives a half-width of 0.4 or more, and it is warned of.
+TOO_FEW, FEW = 10, 50
+
+
+def matched(train: Dataset, holdout: Dataset) -> Dataset:
+    """Return the holdout in the training set's order of columns and coding of alleles."""
+    covariates = [
+        part.samples.covariates.names if part.samples.covariates else []
+        for part in (train, holdout)
+    ]
+    _require_same("covariates", *covariates)
+    if len(train.traits) != len(holdout.traits) or (
+        len(train.traits) > 1 and train.traits != holdout.traits
+    ):
+        raise ValueError(
+            f"training has the targets {train.traits}, and the holdout {holdout.traits}"
+        )
+    if (train.groups is None) != (holdout.groups is None):
+        raise ValueError("training and holdout must both have groups, or neither")
+    if holdout.packing is not None and holdout.packing.own_scales:
+        raise ValueError(
+            "the holdout was packed with scales from its own rows; split first and then pack, "
+            "or use holdout.pack(like=train)"
+        )
+    match train.features, holdout.features:
+        case Tabular() as one, Tabular() as other:
+            _require_same("columns", one.table.names, other.table.names)
+            if one.table.names != other.table.names:
+                return holdout.replace(features=other.select(one.table.names))
+        case Design() as one, Design() as other:
+            if one.width != other.width:
+                raise ValueError(
+                    f"training has {one.width:,} columns, and the holdout {other.width:,}"
+                )
+            if one.variants is not other.variants and other.variants.is_comparable(one.variants):
+                _require_same("columns", one.variants.of().tolist(), other.variants.of().tolist())
+                return holdout.replace(features=other.aligned(one.variants, np.arange(one.width)))
+        case None, None:
+            pass
+        case _:
+            raise ValueError("training and holdout must both be tables, or both be matrices")
+    return holdout
+
+
+def _require_same(what: str, one: list[str], other: list[str]) -> None:
+    if one != other and (odd := sorted(set(one) ^ set(other))):
+        raise ValueError(f"training and holdout have different {what}: only one has {listed(odd)}")
+
+
+def require_enough(train: Dataset, holdout: Dataset) -> None:
+    """Refuse sets that are too small to say anything, and warn of a holdout that says little."""
+    unit, trained, held = train.samples.unit_name, train.samples.units, holdout.samples.units
+    if min(trained, held) < TOO_FEW:
+        raise ValueError(
+            f"too few {unit}s to say anything: training has {trained} and the holdout {held}, "
+            f"and each needs {TOO_FEW} or more"
+        )
+    if held < FEW:
+        warnings.warn(
+            f"the holdout has only {counted(held, unit)}, too few for a useful interval or a "
+            "likely confirmation; th.plan tells how many a width needs",
+            stacklevel=4,
+        )

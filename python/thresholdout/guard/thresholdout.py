@@ -1,0 +1,288 @@
+"""The `Thresholdout` guard: the face that a custodian shows to users."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..mechanisms.thresholdout import Settings
+from ..queries.base import Query
+from ..queries.rows import as_query
+from ..stats.screen import Screen
+from ..support.arrays import Floats
+from ..support.checks import number, whole_number
+from ..support.text import counted
+from .budget import Budget, current_user
+from .custodian import Custodian, Trait
+from .results import Answers, Confirmation
+
+
+class Thresholdout:
+    """Answers questions about a holdout, in a way that lets it be asked again and again.
+
+    A copy of a guard is the same guard, and a pickle of one holds no data.
+
+    Parameters
+    ----------
+    train, holdout : Dataset
+        As from `Dataset.split`.
+    budget : Budget, optional
+        The account to charge; by default a new one in memory, of 100 overfits.
+    threshold, noise, step : float, optional
+        In the query's own units. Left out, each follows from the query's training standard error.
+        They change the width of intervals, never their validity. `noise=0` is deterministic.
+    seed : int, optional
+        Fixes the noise, for tests and demos.
+    restart : bool
+        Open a new account for a holdout that has one in this process. For simulations.
+    analyst : str, optional
+        Who is asking, for the log; by default the name that you are logged in under.
+
+    Attributes
+    ----------
+    budget : Budget
+        The account.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> train, holdout = th.simulate().split()
+    >>> guard = th.Thresholdout(train, holdout)
+    >>> sorted(guard.confirm(th.screen(train).top(5)).hits.tolist())
+    [0, 1]
+    """
+
+    def __init__(
+        self,
+        train: Dataset,
+        holdout: Dataset,
+        budget: Budget | None = None,
+        *,
+        threshold: float | None = None,
+        noise: float | None = None,
+        step: float | None = None,
+        seed: int | None = None,
+        restart: bool = False,
+        analyst: str | None = None,
+    ) -> None:
+        if not (isinstance(train, Dataset) and isinstance(holdout, Dataset)):
+            raise TypeError("the training set and the holdout must each be a th.Dataset")
+        if not isinstance(budget, Budget | None):
+            raise TypeError(f"budget must be a th.Budget, not {budget!r}")
+        self.budget = Budget() if budget is None else budget
+        self._held: Custodian | None = Custodian(
+            train,
+            holdout,
+            self.budget.ledger,
+            _settings(self.budget, threshold, noise, step, seed),
+            analyst=current_user() if analyst is None else str(analyst),
+            restart=restart,
+        )
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the guard holds its data. It does not after `release`, or in a pickle."""
+        return self._held is not None
+
+    @property
+    def train(self) -> Dataset:
+        """The training set."""
+        return self._custodian.training().data
+
+    @property
+    def holdout_rows(self) -> int:
+        """The size of the holdout."""
+        return self._custodian.holdout_rows
+
+    @property
+    def _custodian(self) -> Custodian:
+        if self._held is None:
+            raise RuntimeError(
+                "this guard holds no data: it was released, or came from a pickle, which never "
+                "carries a holdout; in another process, make a guard on the same ledger"
+            )
+        return self._held
+
+    def query(
+        self,
+        query: Any,
+        *,
+        bounds: Any = None,
+        guess: Any = None,
+        trait: Trait = None,
+        replay: str | None = None,
+    ) -> Answers:
+        """Answer a query, with its guess if the holdout agrees and else with a noisy holdout value.
+
+        Parameters
+        ----------
+        query : query or function
+            Such as `Correlations()` or `Accuracy(model)`. A function takes `(X, y)` and returns
+            shape `(rows,)` or `(rows, k)`. If the data is a frame, `X` is a slice of it.
+        bounds : (low, high)
+            The range of a function's values.
+        guess : float or array, optional
+            What to expect in place of the training mean. It must not come from the holdout, other
+            than through this guard.
+        trait : str or int, optional
+            Which target is meant, if there are several.
+        replay : str, optional
+            A key for exactly this query. Asked again, its stored answers return for nothing.
+
+        Returns
+        -------
+        Answers
+
+        Raises
+        ------
+        BudgetExhausted
+            If no overfit or no query is left.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> guard = th.Thresholdout(*th.simulate().split())
+        >>> answer = guard.query(lambda X, y: X[:, 0] * y > 0, bounds=(0, 1))
+        >>> round(float(answer), 1)
+        0.7
+        """
+        prepared = as_query(query, bounds).prepare(self._custodian.training(trait))
+        if guess is not None:
+            expected = prepared.expected
+            prepared = prepared._replace(
+                expected=expected._replace(guess=_guesses(guess, len(expected.mean)))
+            )
+        return Answers(self._custodian.answer(prepared, trait, replay=replay), prepared)
+
+    def final(self, query: Any, *, bounds: Any = None, trait: Trait = None) -> Answers:
+        """Give exact holdout values, for the last figure of a study. This closes the account.
+
+        Parameters
+        ----------
+        query, bounds, trait
+            As for `query`.
+
+        Returns
+        -------
+        Answers
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> train, holdout, reserved = th.simulate().split(0.3, reserve=0.2)
+        >>> guard = th.Thresholdout(train, reserved)
+        >>> guard.final(th.R2(th.stepwise(train))).source.tolist(), guard.budget.remaining
+        (['holdout'], 0)
+        """
+        prepared = as_query(query, bounds).prepare(self._custodian.training(trait))
+        return Answers(self._custodian.answer(prepared, trait, exactly=True), prepared)
+
+    def confirm(
+        self, claim: Any, *, than: float | None = None, bounds: Any = None, trait: Trait = None
+    ) -> Confirmation:
+        """Test claims on the holdout alone. This costs information, and no overfits.
+
+        Parameters
+        ----------
+        claim : columns, measure or function
+            Columns (`found.top(200)`, names or numbers) are each said to go with the target as they
+            do in training. A measure is said to be better than its `baseline=`, or than `than`. A
+            function's mean is said to be above `than`.
+        than : float, optional
+            The value to beat.
+        bounds, trait
+            As for `query`.
+
+        Returns
+        -------
+        Confirmation
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> train, holdout = th.simulate().split()
+        >>> model = th.stepwise(train)
+        >>> bool(th.Thresholdout(train, holdout).confirm(th.R2(model, baseline=model.first(1))))
+        True
+        """
+        if not (isinstance(claim, Query) or callable(claim)):
+            if than is not None or bounds is not None:
+                raise TypeError(
+                    "than= and bounds= are for a measure or a function, and not for columns"
+                )
+            return self._confirm_columns(claim, trait)
+        query = as_query(claim, bounds)
+        prepared = query.prepare_claims(self._custodian.training(trait))
+        if than is None and query.neutral is None:
+            raise ValueError(
+                "say what must be beaten: a baseline= in the measure, or than= a value"
+            )
+        verdicts = self._custodian.confirm_claims(
+            prepared, number(query.neutral if than is None else than, "than"), trait
+        )
+        return Confirmation(np.arange(len(verdicts)), prepared.subject.names(), verdicts)
+
+    def _confirm_columns(self, chosen: Any, trait: Trait) -> Confirmation:
+        screen = chosen if isinstance(chosen, Screen) else None
+        if screen is not None and trait is None and len(self.train.traits) > 1:
+            trait = screen.trait
+        train = self._custodian.training(trait)
+        variants = train.design.variants
+        columns = variants.resolve(chosen)
+        screened = screen is not None and screen.is_ranking_of(train.data)
+        verdicts = self._custodian.confirm_columns(columns, trait, screened=screened)
+        return Confirmation(columns, variants.of(columns), verdicts, screen)
+
+    def release(self) -> None:
+        """End the study. The guard answers no more, and its holdout is free for a last fit.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> data = th.simulate()
+        >>> guard = th.Thresholdout(*data.split())
+        >>> guard.release()
+        >>> th.stepwise(data).rows
+        2000
+        """
+        self._held = None
+
+    def __copy__(self) -> Self:
+        """Return the same guard."""
+        return self
+
+    def __deepcopy__(self, _: object) -> Self:
+        """Return the same guard."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the data out of a pickle."""
+        return {**vars(self), "_held": None}
+
+    def __repr__(self) -> str:
+        """Tell the holdout's size, and what has been spent."""
+        rows = counted(self.holdout_rows, "holdout row") if self.is_open else "no data"
+        return f"Thresholdout({rows}, {self.budget!r})"
+
+
+def _settings(budget: Budget, threshold: Any, noise: Any, step: Any, seed: Any) -> Settings:
+    threshold, noise, step = (
+        None if value is None else number(value, name, 0)
+        for name, value in (("threshold", threshold), ("noise", noise), ("step", step))
+    )
+    if step == 0:
+        raise ValueError("step must be above 0")
+    if budget.epsilon is not None and (seed is not None or noise == 0):
+        raise ValueError("a private guard refuses seed= and noise=0: its noise must be unknown")
+    seed = None if seed is None else whole_number(seed, "seed")
+    return Settings(budget.beta, threshold, noise, step, budget.each_epsilon, seed)
+
+
+def _guesses(guess: Any, count: int) -> Floats:
+    values = np.asarray(guess, dtype=np.float64)
+    if values.ndim > 1 or values.size not in (1, count):
+        raise ValueError(
+            f"guess must be a number, or one for each of {count:,} queries, not shape "
+            f"{values.shape}"
+        )
+    return np.full(count, values)

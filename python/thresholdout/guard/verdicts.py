@@ -1,0 +1,88 @@
+"""Stored verdicts on columns.
+
+Each column is tested once, and its verdict then returns for nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.names import REPEATED
+from ..data.preprocessor import Encoded
+from ..support.arrays import Flags, Indices
+from ..support.caching import cached_property
+from ..support.hashing import digest
+from ..support.text import counted, listed
+from .digests import Digests
+from .errors import LedgerError
+from .ledger import Transaction
+
+
+class Key(NamedTuple):
+    """How the ledger knows a column."""
+
+    variant: str  # its name; or its cells, if it has no name of its own
+    cells: str
+
+
+class Verdicts:
+    """The verdicts of one analysis: one trait, with its people and covariates."""
+
+    def __init__(self, train: Encoded, holdout: Encoded) -> None:
+        self._sides = [(rows, Digests(rows.data)) for rows in (train, holdout)]
+        self._variants = train.design.variants
+
+    @cached_property
+    def analysis(self) -> str:
+        """The digest that these verdicts are stored under."""
+        return digest(*(digests.analysis for _, digests in self._sides))
+
+    def keys(self, columns: Indices) -> list[Key]:
+        """Return the keys of distinct columns."""
+        if not len(columns):
+            return []
+        variants, sites = self._variants, self._variants.sites
+        # Tools swap the counted allele freely, so the one that sorts first is always the one
+        # hashed.
+        flipped = np.array(
+            [bool(sites and sites.alleles(at)[0] > sites.alleles(at)[1]) for at in columns]
+        )
+        trained, held = (
+            digests.hash_columns(rows.design.select(columns).flipped(flipped)).tolist()
+            for rows, digests in self._sides
+        )
+        keys = []
+        for column, one, other in zip(columns.tolist(), trained, held, strict=True):
+            name, cells = variants[column], f"{one:08x}{other:08x}"
+            is_named = variants.given is not None and variants.places[name] != REPEATED
+            keys.append(Key(name if is_named else f"cells {cells}", cells))
+        return keys
+
+    def load(self, ledger: Transaction) -> dict[str, bool]:
+        """Return the verdict on each variant that has one.
+
+        Refuse if the cells behind one have changed.
+        """
+        rows = ledger.execute(
+            "SELECT variant, cells, confirmed FROM verdicts WHERE analysis = ?", self.analysis
+        ).fetchall()
+        if rows and self._variants.given is not None:
+            places = self._variants.places
+            present = {
+                name: cells for name, cells, _ in rows if places.get(name, REPEATED) != REPEATED
+            }
+            keys = self.keys(np.array([places[name] for name in present], np.int64))
+            if changed := [key.variant for key in keys if key.cells != present[key.variant]]:
+                raise LedgerError(
+                    f"{ledger.name} has verdicts on {counted(len(changed), 'column')} whose cells "
+                    f"have changed since: {listed(changed, 3)}; restore the data, or if these are "
+                    "new measurements, leave those columns out or give them new names"
+                )
+        return {variant: bool(confirmed) for variant, _, confirmed in rows}
+
+    def add(self, ledger: Transaction, keys: list[Key], confirmed: Flags) -> dict[str, bool]:
+        """Store verdicts, and return them by variant. Unnamed copies of a column share theirs."""
+        hits = {key for key, verdict in zip(keys, confirmed.tolist(), strict=True) if verdict}
+        rows = [(self.analysis, key.variant, key.cells, key in hits) for key in set(keys)]
+        ledger.execute_many("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", rows)
+        return {key.variant: key in hits for key in keys}

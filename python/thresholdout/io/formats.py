@@ -1,0 +1,58 @@
+"""The formats that can be read, each by one reader that gives a `Source`."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import plink
+from .source import Layout, Source
+from .tables import read_parquet, read_text_table
+
+
+def load_array(path: Path) -> Any:
+    """Map a .npy file."""
+    try:
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
+
+
+def _read_array(paths: list[Path], layout: Layout) -> Source:
+    array = load_array(paths[0])
+    return Source(array.T if layout.transposed else array)
+
+
+Reader = Callable[[list[Path], Layout], Source]
+
+# By suffix. Any other file is taken for delimited text, which people save under many names.
+READERS: Mapping[str, Reader] = {
+    ".bed": plink.read_fileset,
+    ".npy": _read_array,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+}
+UNREADABLE = (
+    ".xls",
+    ".xlsx",
+    ".ods",
+    ".pgen",
+    ".bgen",
+    ".vcf",
+    ".bcf",
+    ".npz",
+    ".zip",
+    ".bim",
+    ".fam",
+)
+
+
+def read_source(paths: list[Path], layout: Layout) -> Source:
+    """Read one file, or several .bed files, with the reader for its suffix."""
+    suffix = paths[0].suffix.lower()
+    if Path(paths[0].name.lower().removesuffix(".gz")).suffix in UNREADABLE:
+        raise ValueError(
+            f"{paths[0]} is not a format that can be read; use .bed, .npy, .csv, .tsv or .parquet"
+        )
+    return READERS.get(suffix, read_text_table)(paths, layout)

@@ -1,0 +1,79 @@
+"""Matching the rows of a phenotype or covariate file to those of the data."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from ..data.table import Table
+from ..support.arrays import Indices
+from ..support.text import listed
+from .words import is_numeric
+
+FAMILY = ("fid", "family_id", "familyid")
+PERSON = ("iid", "id", "individual_id", "sample", "sample_id", "sampleid", "eid")
+# Row numbers, as R and pandas write them.
+UNNAMED = ("", "column_1", "unnamed:_0")
+# The other columns of a .psam that are no traits.
+PEDIGREE = ("pat", "mat", "sid")
+
+
+def _plain(name: str) -> str:
+    return name.lower().lstrip("#").replace(" ", "_")
+
+
+def id_columns(header: list[str], *, plink: bool = False) -> list[int]:
+    """Find the columns that name a row.
+
+    Beside a PLINK file with no header, they are FID and IID.
+    """
+    plain = [_plain(name) for name in header]
+    family = [at for at, name in enumerate(plain) if name in FAMILY][:1]
+    person = [plain.index(name) for name in PERSON if name in plain][:1]
+    if person or plain[0] in UNNAMED:
+        return family + person if person else [0]
+    if not plink or len(header) == 1:
+        return []
+    return [0, 1] if plain[0] == "x0" and len(header) > 2 else [0]
+
+
+def is_plink_data(first: list[str], people: Collection[str]) -> bool:
+    """Tell whether a first row is data: PLINK's phenotype and covariate files need no header."""
+    if any(_plain(cell) in FAMILY + PERSON for cell in first):
+        return False
+    values = first[2:] or first[-1:]
+    return any(cell in people for cell in first[:2]) or any(map(is_numeric, filter(None, values)))
+
+
+def family_first(ids: Table) -> Table:
+    """Put id columns in PLINK's order."""
+    return ids.select(sorted(ids.names, key=lambda name: _plain(name) not in FAMILY))
+
+
+def match(own: Table, other: Table, path: Path | str) -> Indices:
+    """Return, for each of the data's rows, its row in the other file, or -1."""
+    if len(own.names) != len(other.names):
+        own, other = (
+            ids.select([n for n in ids.names if _plain(n) not in FAMILY][-1:])
+            for ids in (own, other)
+        )
+        _require_unique(own.joined(), f"{path} has one id column, which is ambiguous: the data")
+    theirs = other.joined()
+    _require_unique(theirs, str(path))
+    place = {key: at for at, key in enumerate(theirs)}
+    found = np.array([place.get(key, -1) for key in own.joined()])
+    if (found < 0).all():
+        raise ValueError(
+            f"no id of {path} is in the data: it has {listed(theirs, 2)}, and the data "
+            f"has {listed(own.joined(), 2)}; if only the FIDs differ, leave that column out"
+        )
+    return found
+
+
+def _require_unique(ids: list[str], where: str) -> None:
+    if len(set(ids)) < len(ids):
+        raise ValueError(
+            f"{where} lists "
+            f"{listed([key for key, count in Counter(ids).items() if count > 1], 3)} more than once"
+        )

@@ -1,0 +1,160 @@
+"""PLINK 1 filesets: .bed, .bim and .fam."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ..data.table import Table
+from ..data.variants import Sites, Variants
+from ..data.vectors import as_numbers, to_number
+from ..matrix.sources import BedFiles
+from ..support.arrays import Array, Floats
+from .source import Layout, Source
+from .text import read_text
+from .words import is_numeric
+
+MAGIC = b"\x6c\x1b\x01"
+FIELDS = 6
+# Characters that are split into fields at a time: some 6,000 lines, which stay in cache.
+PIECE = 1 << 18
+WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
+
+
+def read_fileset(paths: list[Path], layout: Layout) -> Source:
+    """Read a fileset. Several, such as one a chromosome, must list the same people in one order."""
+    if layout.transposed:
+        raise ValueError("a .bed has its own layout, so leave out samples=")
+    fams = [_sibling(path, ".fam") for path in paths]
+    people = _columns(fams[0])
+    counts, bim = {}, [list[str]() for _ in range(FIELDS)]
+    for path, fam in zip(paths, fams, strict=True):
+        if fam != fams[0] and _columns(fam)[:2] != people[:2]:
+            raise ValueError(
+                f"{fam} does not list the same people, in the same order, as {fams[0]}"
+            )
+        own = _columns(_sibling(path, ".bim"))
+        own[3] = _positions(own[3], _sibling(path, ".bim"))
+        counts[path] = len(own[0])
+        _check_bed(path, len(people[0]), len(own[0]))
+        for column, more in zip(bim, own, strict=True):
+            column += more
+    fam_table = Table.of_columns(
+        {
+            name: np.array(people[at], dtype=str)
+            for name, at in (("FID", 0), ("IID", 1), ("sex", 4), ("phenotype", 5))
+        }
+    )
+    variants = Variants(
+        len(bim[1]),
+        bim[1],
+        Sites(chromosome=bim[0], position=bim[3], allele=bim[4], other_allele=bim[5]),
+    )
+    return Source(
+        BedFiles(len(people[0]), counts), fam_table.select(["FID", "IID"]), variants, fam_table
+    )
+
+
+def _sibling(bed: Path, suffix: str) -> Path:
+    return bed.with_suffix(suffix.upper() if bed.suffix.isupper() else suffix)
+
+
+def _columns(path: Path) -> list[list[str]]:
+    """Return the first six fields of each line, split on any white space."""
+    text = read_text(path).strip()
+    if not text:
+        raise ValueError(f"{path} is empty")
+    columns, start, line = [list[str]() for _ in range(FIELDS)], 0, 1
+    # A piece at a time, so that the fields of a long file are never all apart in memory.
+    while start < len(text):
+        end = text.find("\n", start + PIECE) + 1 or len(text)
+        for at, cells in enumerate(_fields(text[start:end].rstrip(), line, path)):
+            columns[at] += cells if at in (1, 3) else map(sys.intern, cells)
+        start, line = end, line + text.count("\n", start, end)
+    return columns
+
+
+def _fields(text: str, first_line: int, path: Path) -> list[list[str]]:
+    # A mark at each line's end shows at once whether all lines have just six fields.
+    fields = (text.replace("\n", " \0 ") + " \0").split()
+    lines = text.count("\n") + 1
+    if (
+        len(fields) == (FIELDS + 1) * lines
+        and fields[FIELDS :: FIELDS + 1].count("\0") == lines
+        and "\0" not in text
+    ):
+        return [fields[at :: FIELDS + 1] for at in range(FIELDS)]
+    rows = [line.split()[:FIELDS] for line in text.split("\n")]
+    for number, row in enumerate(rows, first_line):
+        if 0 < len(row) < FIELDS or any("\0" in field for field in row):
+            raise ValueError(f"{path}: line {number} does not have {FIELDS} fields of text")
+    return [list(column) for column in zip(*filter(None, rows), strict=True)]
+
+
+def _positions(words: list[str], path: Path) -> list[str]:
+    if WHOLE_NUMBERS.fullmatch("\n".join(words) + "\n"):
+        return words
+    # R writes 100000 as 1e+05.
+    for word in words:
+        if not abs(to_number(word)) < 1e18:
+            raise ValueError(f"{path}: the position {word!r} is not a number")
+    return [str(int(float(word))) for word in words]
+
+
+def _check_bed(path: Path, people: int, variants: int) -> None:
+    with path.open("rb") as file:
+        magic = file.read(len(MAGIC))
+    if magic == MAGIC[:2] + b"\x00":
+        raise ValueError(
+            f"{path} is in the old person-major order; rewrite it with plink --make-bed"
+        )
+    if magic != MAGIC:
+        raise ValueError(
+            f"{path} is not a PLINK .bed file: its magic number is {magic.hex()!r}, not '6c1b01'"
+        )
+    size, expected = path.stat().st_size, len(MAGIC) + -(-people // 4) * variants
+    if size != expected:
+        cause = (
+            "it is truncated, or the counts disagree" if size < expected else "the counts disagree"
+        )
+        raise ValueError(
+            f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the "
+            f"{variants:,} variants of its .bim need {expected:,}: {cause}"
+        )
+    # A .fam that is a line or two short can still fit the size, but calls then fill the padding.
+    stride = -(-people // 4)
+    with path.open("rb", buffering=0) as file:
+        padding = set()
+        for variant in range(min(variants, 256) if people % 4 else 0):
+            file.seek(len(MAGIC) + (variant + 1) * stride - 1)
+            padding.add(file.read(1)[0] >> 2 * (people % 4))
+    if len(padding) > 1:
+        raise ValueError(f"{path} holds more people than the {people:,} of its .fam")
+
+
+def phenotype(values: Array) -> Array:
+    """Apply PLINK's coding: -9 is missing; only 0, 1 and 2 means missing, control and case."""
+    values = without_minus_nine(values)
+    if (
+        values.dtype.kind == "f"
+        and (values == 2).any()
+        and np.isin(values[~np.isnan(values)], (0, 1, 2)).all()
+    ):
+        return np.where(values == 0, np.nan, values - 1)
+    return values
+
+
+def without_minus_nine(values: Array) -> Array:
+    """Make -9 missing, as PLINK does."""
+    if values.dtype.kind == "U":
+        if not all(map(is_numeric, set(values.tolist()))):
+            return np.where(np.isin(np.char.lower(values), ("-9", "na", "nan", "none")), "", values)
+        values = as_numbers(values)
+    return np.where(values == -9, np.nan, values)
+
+
+def sex(values: Array) -> Floats:
+    """Code males as 1 and females as 2."""
+    codes = {"1": 1.0, "m": 1.0, "2": 2.0, "f": 2.0}
+    return np.array([codes.get(word.lower(), np.nan) for word in values.tolist()])

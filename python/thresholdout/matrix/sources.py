@@ -1,0 +1,157 @@
+"""The kinds of matrix that users hand over, each cut into blocks."""
+
+import warnings
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from typing_extensions import override
+
+from ..support.arrays import Array, Indices, Rows
+from .base import InMemory, Matrix, edges
+from .block import Block, Dense, Genotypes, is_native
+from .sparse import Sparse
+
+Missing = int | Literal["auto"] | None
+
+# Block sizes. One that is borrowed takes a few tens of milliseconds to scan, one that must be
+# converted stays in cache, and one that must be loaded bounds the memory.
+BORROWED_BYTES = 1 << 31
+CONVERTED_CELLS = 1 << 21
+LOADED_BYTES = 1 << 26
+# A strip has at least this many columns, so that a row of it spans whole cache lines.
+NARROWEST = 512
+# What bed-reader and PLINK's int8 exports put in place of a missing call.
+INT8_MISSING = -127
+
+
+def as_matrix(source: Any, missing: Missing = "auto") -> Matrix:
+    """Borrow an array, a sparse matrix, a Dask array or a chunked store."""
+    if isinstance(source, Matrix):
+        return source
+    if isinstance(source, str | Path):
+        raise TypeError(f"X must be a matrix or a data frame; to open {source}, use th.read")
+    if isinstance(source, np.matrix) or not hasattr(source, "dtype"):
+        source = np.asarray(source)
+    if source.dtype == object:
+        try:
+            source = np.asarray(source, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"X must hold numbers, or be a data frame: {error}") from None
+    _check(source)
+    if hasattr(source, "tocsr"):
+        return InMemory([Sparse(source)])
+    if hasattr(source, "__dask_graph__") and np.isnan(source.shape).any():
+        source = source.compute_chunk_sizes()
+    marker = _marker(source, missing)
+    if hasattr(source, "__dask_graph__"):
+        from .dask import DaskMatrix
+
+        return DaskMatrix(source, marker)
+    return (Borrowed if isinstance(source, np.ndarray) else Store)(source, marker)
+
+
+def _check(source: Any) -> None:
+    if len(source.shape) != 2:
+        raise ValueError(f"X must have rows and columns, but its shape is {source.shape}")
+    if 0 in source.shape:
+        raise ValueError(f"X is empty: its shape is {source.shape}")
+    if np.dtype(source.dtype).kind not in "biuf":
+        raise TypeError(f"X must hold real numbers, not {source.dtype}; pass text as a data frame")
+
+
+def _marker(source: Any, missing: Missing) -> float | None:
+    if missing != "auto":
+        if missing is not None and (
+            source.dtype.kind not in "iu" or not isinstance(missing, int | np.integer)
+        ):
+            raise ValueError("missing= takes a whole number, for an integer X; floats use NaN")
+        return None if missing is None else float(missing)
+    if source.dtype != np.int8:
+        return None
+    # A marker stands far from the data; in a matrix that uses its neighbours it may be a number.
+    sample = np.asarray(source[:1024, :64])
+    if not ((sample < -64) & (sample != INT8_MISSING)).any():
+        return INT8_MISSING
+    warnings.warn(
+        "this int8 matrix has large negative values, so -127 is read as a number; "
+        "pass missing=-127 if it marks a missing value, or missing=None if not",
+        stacklevel=4,
+    )
+    return None
+
+
+class Sliced(Matrix):
+    """Anything that gives a NumPy array when it is sliced."""
+
+    def __init__(self, source: Any, marker: float | None, height: int, width: int) -> None:
+        super().__init__(edges(source.shape[0], height), edges(source.shape[1], width))
+        self.source = source
+        self.marker = marker
+
+    @override
+    def block(self, band: int, strip: int) -> Block:
+        rows, columns = self.row_edges[band : band + 2], self.column_edges[strip : strip + 2]
+        return Dense(np.asanyarray(self.source[slice(*rows), slice(*columns)]), self.marker)
+
+
+class Borrowed(Sliced):
+    """A NumPy array or memory map."""
+
+    def __init__(self, array: Array, marker: float | None) -> None:
+        height, width = array.shape
+        if is_native(array):
+            width = max(BORROWED_BYTES // (height * array.itemsize), NARROWEST)
+        else:
+            width = min(width, max(CONVERTED_CELLS // height, NARROWEST))
+            height = CONVERTED_CELLS // width
+        super().__init__(
+            array if hasattr(array, "mask") else np.asarray(array), marker, height, width
+        )
+
+    @override
+    def cells(self, rows: Rows, columns: Indices | None = None) -> Any:
+        return Dense(self.source, self.marker).cells(rows, columns)
+
+    @override
+    def row_bytes(self, rows: Rows) -> int:
+        if self.marker is not None or hasattr(self.source, "mask"):
+            return super().row_bytes(rows)
+        is_view = rows is None or rows[-1] - rows[0] + 1 == len(rows)
+        return 0 if is_view else int(self.source.itemsize * self.shape[1])
+
+
+class Store(Sliced):
+    """A chunked array on disk, such as Zarr or HDF5. Blocks are whole numbers of chunks."""
+
+    def __init__(self, store: Any, marker: float | None) -> None:
+        height, width = getattr(store, "chunks", None) or (1, min(store.shape[1], 8192))
+        cells = LOADED_BYTES // np.dtype(store.dtype).itemsize
+        height = min(height * max(cells // (height * width), 1), store.shape[0])
+        super().__init__(store, marker, height, width * max(cells // (height * width), 1))
+        # A Zarr array travels as its address. An open HDF5 file cannot travel.
+        self.shareable = hasattr(store, "store_path")
+
+
+class BedFiles(Matrix):
+    """PLINK .bed files of the same people. A block is mapped only while it is read."""
+
+    shareable = True
+    HEADER_BYTES = 3
+
+    def __init__(self, people: int, files: dict[Path, int]) -> None:
+        self.stride = -(-people // 4)
+        self.pieces = [
+            (path.resolve(), start, stop - start)
+            for path, variants in files.items()
+            for start, stop in pairwise(edges(variants, max(2 * LOADED_BYTES // self.stride, 64)))
+        ]
+        super().__init__([0, people], [0, *accumulate(piece[2] for piece in self.pieces)])
+
+    @override
+    def block(self, band: int, strip: int) -> Block:
+        path, start, variants = self.pieces[strip]
+        offset = self.HEADER_BYTES + start * self.stride
+        codes = np.memmap(path, np.uint8, "r", offset, variants * self.stride)
+        return Genotypes(codes, (self.shape[0], variants))

@@ -1,0 +1,1 @@
+"""Thin faces of the Rust mechanisms, which decide what is released and charge the account."""

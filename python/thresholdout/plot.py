@@ -1,0 +1,208 @@
+"""Plots. Each function returns a Matplotlib figure."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .support.arrays import Array, Floats, Indices
+from .support.checks import extra
+
+with extra("plot"):
+    from matplotlib import pyplot
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+# Users' names are text, even with dollar signs in them.
+VERBATIM = {"parse_math": False}
+
+
+def _figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
+) -> tuple[Figure, Any]:
+    figure, axes = pyplot.subplots(
+        rows, columns, figsize=(width, height), layout="constrained", **options
+    )
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def screen(
+    index: Indices,
+    log10_p: Floats,
+    tested: int,
+    trait: str,
+    chromosome: Array | None = None,
+    position: Array | None = None,
+) -> Figure:
+    """Draw Manhattan and QQ plots."""
+    figure, (manhattan, qq) = _figure(12, 4, 1, 2, width_ratios=[3, 1], sharey=True)
+    strength, dots = -log10_p, {"marker": ".", "markersize": 4, "linestyle": "", "rasterized": True}
+    if chromosome is None or position is None:
+        manhattan.plot(index, strength, color=BLUE, **dots)
+        manhattan.set_xlabel("column")
+    else:
+        names, first, which = np.unique(
+            chromosome.astype(str), return_index=True, return_inverse=True
+        )
+        # Variants without a place have a negative position.
+        place, start, ticks = np.maximum(position.astype(float), 0), 0.0, {}
+        x, shade = np.empty(len(index)), np.empty(len(index), bool)
+        members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+        for count, at in enumerate(np.argsort(index[first])):
+            own = members[at]
+            span = max(np.ptp(place[own]), 1)
+            x[own], shade[own] = start + place[own] - place[own].min(), count % 2
+            ticks[start + span / 2] = names[at]
+            start += 1.04 * span
+        for colour, own in ((BLUE, ~shade), (GREY, shade)):
+            manhattan.plot(x[own], strength[own], color=colour, **dots)
+        shown = list(ticks)[:: math.ceil(len(ticks) / 30)]
+        manhattan.set_xticks(
+            shown,
+            [ticks[tick] for tick in shown],
+            fontsize=8,
+            rotation=90 * (max(map(len, names)) > 3),
+            **VERBATIM,
+        )
+        manhattan.set_xlabel("chromosome")
+    manhattan.axhline(
+        -math.log10(0.05 / max(tested, 1)), color=ORANGE, linewidth=1, label="Bonferroni 5%"
+    )
+    manhattan.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
+    manhattan.set_ylabel("-log10 p")
+    manhattan.set_title(trait, **VERBATIM)
+    observed = np.sort(strength[~np.isnan(strength)])[::-1]
+    expected = -np.log10((np.arange(len(observed)) + 0.5) / max(tested, 1))
+    qq.plot(expected, observed, color=BLUE, **dots)
+    qq.axline((0, 0), slope=1, color=GREY, linewidth=1)
+    qq.set_xlabel("expected -log10 p")
+    return figure
+
+
+def answers(given: Any, title: str) -> Figure:
+    """Draw each answer with its interval."""
+    figure, axes = _figure(7, 4)
+    at, few = np.arange(len(given)), len(given) <= 40
+    axes.vlines(at, given.low, given.high, color="#bbbbbb", rasterized=not few)
+    for own, colour, label in (
+        (~given.overfit, BLUE, "echoes the guess"),
+        (given.overfit, ORANGE, "from the holdout"),
+    ):
+        if own.any():
+            axes.plot(
+                at[own],
+                given.value[own],
+                "o" if few else ".",
+                color=colour,
+                label=label,
+                rasterized=not few,
+            )
+    if few:
+        axes.set_xticks(at, given.names, rotation=45, ha="right", **VERBATIM)
+    axes.set_ylabel(title)
+    axes.legend(frameon=False)
+    return figure
+
+
+def budget(log: Mapping[str, list[Any]], limit: int | None) -> Figure:
+    """Draw spending and interval width, round by round."""
+    figure, (spending, width) = _figure(7, 5, 2, 1, sharex=True)
+    spending.step([0, *log["round"]], [0, *log["overfits_spent"]], where="post", color=BLUE)
+    if limit is not None:
+        spending.axhline(limit, color=ORANGE, linewidth=1, label="limit")
+        spending.legend(frameon=False, loc="center right")
+    spending.set_ylabel("overfits spent")
+    queries = [
+        row
+        for row in zip(log["subject"], log["round"], log["half_width"], strict=True)
+        if row[2] is not None
+    ]
+    for kind in dict.fromkeys(row[0] for row in queries):
+        width.plot(
+            *zip(*(row[1:] for row in queries if row[0] == kind), strict=True), ".-", label=kind
+        )
+    if queries:
+        width.legend(frameon=False)
+    width.xaxis.get_major_locator().set_params(integer=True)
+    width.set(xlabel="round", ylabel="interval half-width", ylim=(0, None))
+    return figure
+
+
+def steps(history: Mapping[str, Any]) -> Figure:
+    """Draw the training R2 after each step of a search."""
+    figure, axes = _figure(7, 1.5 + 0.3 * len(history["term"]))
+    colours = [
+        {"forced": GREY, "entered": BLUE, "refused": ORANGE}[outcome]
+        for outcome in history["outcome"]
+    ]
+    labels = [
+        term if outcome == "entered" else f"{term} ({outcome})"
+        for term, outcome in zip(history["term"], history["outcome"], strict=True)
+    ]
+    axes.barh(history["step"], history["r2"], color=colours)
+    axes.set_yticks(history["step"], labels, **VERBATIM)
+    axes.invert_yaxis()
+    axes.set_xlabel("training R2 after the step")
+    return figure
+
+
+def costs(cutoff: Floats, cost: Floats, cheapest: float) -> Figure:
+    """Draw the total cost by cutoff."""
+    figure, axes = _figure(6, 4)
+    order = np.argsort(cutoff)
+    axes.plot(cutoff[order], cost[order], color=BLUE)
+    axes.plot(cheapest, cost.min(), "o", color=ORANGE, label=f"cheapest: {cheapest:.4g}")
+    axes.yaxis.set_major_formatter("{x:,.10g}")
+    axes.set(xlabel="cutoff", ylabel="total cost")
+    axes.legend(frameon=False)
+    return figure
+
+
+def calibration(
+    intercept: float, slope: float, predicted: Floats, observed: Floats, se: Floats
+) -> Figure:
+    """Draw observed against predicted."""
+    figure, axes = _figure(5, 4.5)
+    ends = predicted[[0, -1]]
+    axes.plot(ends, ends, color=GREY, linestyle="--", label="perfect")
+    axes.plot(ends, intercept + slope * ends, color=ORANGE, linewidth=1, label=f"slope {slope:.2f}")
+    axes.errorbar(
+        predicted, observed, 2 * se, fmt="o", color=BLUE, label="bin means, 2 standard errors"
+    )
+    axes.set(xlabel="predicted", ylabel="observed")
+    axes.legend(frameon=False)
+    return figure
+
+
+def experiment(sizes: Any, cases: Mapping[str, Any]) -> Figure:
+    """Draw the demo's accuracy by size, for a plain holdout and for the guard."""
+    figure, grid = _figure(10, 6.5, 2, 2, sharex=True, sharey=True)
+    for row, (case, outcome) in zip(grid, cases.items(), strict=True):
+        for axes, title, curves in zip(
+            row, ("plain holdout", "Thresholdout"), (outcome.plain, outcome.guarded), strict=True
+        ):
+            for values, colour, label in zip(
+                curves.mean(axis=0),
+                (BLUE, ORANGE, GREEN),
+                ("training", "reported", "fresh data"),
+                strict=True,
+            ):
+                axes.plot(sizes, values, ".-", color=colour, label=label)
+            axes.set_title(f"{case}: {title}")
+        row[1].fill_between(
+            sizes,
+            *outcome.band.mean(axis=0),
+            color=ORANGE,
+            alpha=0.15,
+            linewidth=0,
+            label="95% interval",
+        )
+        row[0].set_ylabel("accuracy")
+    grid[0, 1].legend(frameon=False, loc="upper left", ncols=2)
+    for axes in grid[1]:
+        axes.set_xlabel("columns in the classifier")
+    return figure

@@ -1,0 +1,107 @@
+"""What every query gives a custodian."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ..data.preprocessor import Encoded, Training
+from ..mechanisms.thresholdout import Expected, Observed
+from ..support.arrays import Array, Floats
+
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Payload(Protocol[Result_co]):
+    """What to work out on the holdout. The training rows have fixed all of its constants."""
+
+    def evaluate(self, rows: Encoded) -> Result_co:
+        """Work it out. Only a custodian calls this, and no holdout value may cause an error."""
+
+
+class Ratio(NamedTuple):
+    """For a query that divides by a training variance, where the population's is meant."""
+
+    anchor: Floats | float  # the value that an error in the variance leaves unmoved
+    error: float  # how far off the variance may be, as a factor
+    limits: tuple[float, float]
+
+    @staticmethod
+    def of(train: Training, anchor: Floats | float, limits: tuple[float, float]) -> "Ratio":
+        """Allow three standard errors of the variance's logarithm, and no less than a normal's."""
+        spread = max(train.response.kurtosis - 1, 2)
+        return Ratio(anchor, math.exp(3 * math.sqrt(spread / train.samples.units)), limits)
+
+    def widened(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Return the ends of intervals that allow for that error."""
+        factors = np.array([[self.error], [1 / self.error]])
+        lows, highs = (self.anchor + factors * (end - self.anchor) for end in (low, high))
+        return np.clip(lows.min(axis=0), *self.limits), np.clip(highs.max(axis=0), *self.limits)
+
+
+class Subject(NamedTuple):
+    """What a batch is about."""
+
+    kind: str  # queries of one kind share the counts that set thresholds and charges
+    names: Callable[[], Array]  # made only if they are read: there may be a million
+    model: str = ""  # for the log
+    greater_is_better: bool = True
+    discloses_label_counts: bool = False
+
+
+class Prepared(NamedTuple):
+    """A batch of queries, ready for a custodian."""
+
+    subject: Subject
+    expected: Expected
+    payload: Payload[Observed]
+    clipped: bool = False  # whether the training rows chose bounds that the values can pass
+    ratio: Ratio | None = None
+
+
+class PreparedClaims(NamedTuple):
+    """Values to bet on. Each array of values has one row a claim, and one column a unit."""
+
+    subject: Subject
+    training: Floats
+    low: Floats
+    high: Floats
+    payload: Payload[Floats]  # gives the holdout's units, in the order of play
+
+
+class Query(ABC):
+    """One or more means of a bounded value for each row."""
+
+    greater_is_better = True
+    # The value that means "no difference", if there is one.
+    neutral: float | None = None
+
+    @property
+    def kind(self) -> str:
+        """The name of this kind of query."""
+        return type(self).__name__
+
+    @abstractmethod
+    def prepare(self, train: Training) -> Prepared:
+        """Give bounds, guesses and a payload, from the training rows alone."""
+
+    def prepare_claims(self, train: Training) -> PreparedClaims:
+        """Give the same query as claims that `confirm` can test."""
+        raise TypeError(f"to confirm columns, pass the columns themselves and not {self.kind}")
+
+
+def as_bounds(bounds: Any, count: int) -> tuple[Floats, Floats]:
+    """Return the lower and the upper bound of each of `count` queries."""
+    ends = np.empty((2, count))
+    try:
+        ends[0], ends[1] = bounds
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"bounds must be (low, high), each a number or one for each of {count:,} queries"
+        ) from None
+    # Beyond 1e150 a square would overflow.
+    if not all(-1e150 < low < high < 1e150 for low, high in ends.T.tolist()):
+        raise ValueError(f"bounds must be finite, with the lower first, not {bounds!r}")
+    return ends[0], ends[1]

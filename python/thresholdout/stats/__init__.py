@@ -1,0 +1,1 @@
+"""Statistics on rows that are free to look at: scans, stepwise regression and scores."""

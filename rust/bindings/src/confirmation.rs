@@ -1,0 +1,144 @@
+//! Confirmation of claims and columns. Each struct reads the Python class of its name.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+use thresholdout_core::mechanism::{confirmation, independence};
+
+use crate::account::Account;
+use crate::mechanisms::Disclosure;
+use crate::{Array, Result, Vector, entries, runtime};
+
+#[derive(FromPyObject)]
+pub struct Claims<'py> {
+    training: Array<'py>,
+    low: Array<'py>,
+    high: Array<'py>,
+    mark: f64,
+    greater_is_better: bool,
+}
+
+#[pyclass(frozen, get_all, module = "thresholdout._core")]
+pub struct Confirmed {
+    account: Py<Account>,
+    verdicts: Py<PyArray1<bool>>,
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, claims, holdout, disclosure, beta, account))]
+pub fn confirm_claims(
+    py: Python,
+    claims: Claims,
+    holdout: Array,
+    disclosure: Option<Disclosure>,
+    beta: f64,
+    account: &Account,
+) -> Result<Confirmed> {
+    let disclosure = disclosure.map(Into::into);
+    let claims = confirmation::Claims {
+        training: entries(&claims.training)?,
+        holdout: entries(&holdout)?,
+        low: entries(&claims.low)?,
+        high: entries(&claims.high)?,
+        mark: claims.mark,
+        greater_is_better: claims.greater_is_better,
+        disclosure: disclosure.as_ref(),
+    };
+    let (runtime, mut account) = (runtime(py)?, account.0.clone());
+    let verdicts =
+        py.detach(|| confirmation::confirm_claims(&runtime, &claims, beta, &mut account))?;
+    Ok(Confirmed {
+        account: Py::new(py, Account(account))?,
+        verdicts: verdicts.into_pyarray(py).unbind(),
+    })
+}
+
+#[derive(FromPyObject)]
+pub struct Shortlist<'py> {
+    statistics: Array<'py>,
+    columns: Array<'py, i64>,
+    screened: bool,
+}
+
+#[derive(FromPyObject)]
+pub struct Family {
+    number: u64,
+    traits: u64,
+    nats: f64,
+    shortlisted: bool,
+}
+
+#[pyclass(frozen, get_all, module = "thresholdout._core")]
+pub struct Levels {
+    levels: Py<PyArray1<f64>>,
+    shortlisted: bool,
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, shortlist, family, beta, account))]
+pub fn column_levels(
+    py: Python,
+    shortlist: Shortlist,
+    family: Family,
+    beta: f64,
+    account: &Account,
+) -> Result<Levels> {
+    let shortlist = confirmation::Shortlist {
+        statistics: entries(&shortlist.statistics)?,
+        columns: entries(&shortlist.columns)?,
+        screened: shortlist.screened,
+    };
+    let Family { number, traits, nats, shortlisted } = family;
+    let family = confirmation::Family { number, traits, nats, shortlisted };
+    let found = confirmation::column_levels(&shortlist, &family, beta, &account.0)?;
+    Ok(Levels { levels: found.levels.into_pyarray(py).unbind(), shortlisted: found.shortlisted })
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, verdicts, account))]
+pub fn charge_columns(verdicts: Array<bool>, account: &Account) -> Result<Account> {
+    let mut account = account.0.clone();
+    confirmation::charge_columns(entries(&verdicts)?, &mut account);
+    Ok(Account(account))
+}
+
+#[derive(FromPyObject)]
+pub struct Cohort<'py> {
+    cells: Array<'py>,
+    target: Array<'py>,
+    basis: Array<'py>,
+    weights: Array<'py>,
+    turns: Array<'py, i64>,
+    units: usize,
+}
+
+impl Cohort<'_> {
+    fn borrow(&self) -> Result<independence::Cohort<'_>> {
+        Ok(independence::Cohort {
+            cells: entries(&self.cells)?,
+            target: entries(&self.target)?,
+            basis: entries(&self.basis)?,
+            weights: entries(&self.weights)?,
+            turns: entries(&self.turns)?,
+            units: self.units,
+        })
+    }
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, training, holdout, signs, levels, binary, covariates))]
+pub fn confirm_columns<'py>(
+    py: Python<'py>,
+    training: Cohort,
+    holdout: Cohort,
+    signs: Array,
+    levels: Array,
+    binary: bool,
+    covariates: usize,
+) -> Result<Vector<'py, bool>> {
+    let (runtime, training, holdout) = (runtime(py)?, training.borrow()?, holdout.borrow()?);
+    let (signs, levels) = (entries(&signs)?, entries(&levels)?);
+    let bets = independence::Bets { signs, levels, binary, covariates };
+    let verdicts =
+        py.detach(|| independence::confirm_columns(&runtime, &training, &holdout, &bets));
+    Ok(verdicts?.into_pyarray(py))
+}

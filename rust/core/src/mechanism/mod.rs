@@ -1,0 +1,13 @@
+//! What is released about a holdout, and what that costs. `docs/guarantees.md` has the proofs.
+//!
+//! Each mechanism takes values that were evaluated on the holdout, and an [`accounting::Account`].
+//! It returns what may be released, and charges the account for it.
+
+pub mod accounting;
+pub mod betting;
+pub mod confirmation;
+pub mod independence;
+pub mod interval;
+pub mod noise;
+pub mod privacy;
+pub mod thresholdout;

@@ -151,7 +151,13 @@ def calls(draw):
         _core.answer,
         kind="a",
         expected=Expected(floats(2), floats(2), *bounds, 10),
-        observed=Observed(floats(2), floats(2), draw(st.floats()), draw(st.floats())),
+        observed=Observed(
+            floats(2),
+            floats(2),
+            draw(st.floats()),
+            draw(st.floats()),
+            draw(st.none() | st.just(floats(2))),
+        ),
         disclosure=None,
         settings=Settings(draw(st.floats()), *draw(st.tuples(*[st.none() | st.floats()] * 3))),
         account=account,
@@ -176,6 +182,24 @@ def calls(draw):
         (_core.merge_sums, floats(2, 8), floats(2, 8), 1, 0, None),
         (_core.column_hashes, view, rows, np.ones(near(count) % 2**63, "u4")),
         (answer,),
+        (
+            partial(
+                _core.follow_bounds,
+                **dict.fromkeys(("centre", "low", "high", "least"), floats(2)),
+                greatest=floats(2),
+                account=account,
+            ),
+        ),
+        (
+            partial(
+                _core.count_values,
+                training=floats(2),
+                training_units=9,
+                holdout=floats(2),
+                holdout_units=near(9),
+                account=account,
+            ),
+        ),
         (_core.intervals, Releases(*(floats(2) for _ in Releases._fields))),
         (
             partial(
@@ -184,7 +208,12 @@ def calls(draw):
         ),
         (
             partial(
-                _core.confirm_columns, training=cohort, holdout=cohort, covariates=near(1), **bets
+                _core.confirm_columns,
+                training=cohort,
+                holdout=cohort,
+                covariates=near(1),
+                skewed=True,
+                **bets,
             ),
         ),
         (partial(_core.column_levels, **levels, **paid),),

@@ -156,7 +156,7 @@ def test_changed_cells_get_neither_a_stored_verdict_nor_a_replay(cohort, guard):
     later = guard(th.Dataset(X, y, ids=IDS, columns=NAMES))
     with pytest.raises(th.LedgerError, match=r"cells have changed since: 'v3'"):
         later.confirm(["v8"])
-    with pytest.raises(th.LedgerError, match="has changed since"):
+    with pytest.raises(th.LedgerError, match="have changed since"):
         later.query(th.Means(), replay="means")
     assert later.query(th.Means()).answered.all()
 

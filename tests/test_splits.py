@@ -97,7 +97,7 @@ def test_chosen_rows(X):
         ({"holdout": np.arange(ROWS) < 8, "stratify": True}, "needs shares"),
         ({"holdout": 1.5}, "between 0 and 1"),
         ({"holdout": 0.6, "reserve": 0.4}, "no rows for training"),
-        ({"stratify": [1, 2]}, "one class for each"),
+        ({"stratify": [1, 2]}, "an entry for each"),
     ],
 )
 def test_a_bad_split(options, message, X):

@@ -23,6 +23,7 @@ class Account:
     overfits_spent: int
     queries_spent: int
     overfits_left: int
+    can_answer: bool
     closed: bool
     tallies: dict[str, list[int]]
     def __init__(
@@ -60,6 +61,17 @@ class Confirmed:
     verdicts: Flags
 
 @final
+class Followed:
+    account: Account
+    low: Floats
+    high: Floats
+
+@final
+class Counted:
+    account: Account
+    counts: Floats
+
+@final
 class Levels:
     levels: Floats
     shortlisted: bool
@@ -94,6 +106,13 @@ def answer(
     account: Account,
     exactly: bool,
 ) -> Answered: ...
+def follow_bounds(
+    *, centre: Floats, low: Floats, high: Floats, least: Floats, greatest: Floats, account: Account
+) -> Followed: ...
+def count_values(
+    *, training: Floats, training_units: int, holdout: Floats, holdout_units: int, account: Account
+) -> Counted: ...
+def charge_failure(*, queries: int, overfit: bool, account: Account) -> Account: ...
 def intervals(releases: Releases) -> Intervals: ...
 def typical_account(*, kind: str, queries: int, overfits: int, batches: int) -> Account: ...
 def each_epsilon(*, epsilon: float, overfits: int, delta: float) -> float: ...
@@ -110,6 +129,7 @@ def confirm_columns(
     signs: Floats,
     levels: Floats,
     binary: bool,
+    skewed: bool,
     covariates: int,
 ) -> Flags: ...
 def charge_columns(*, verdicts: Flags, account: Account) -> Account: ...

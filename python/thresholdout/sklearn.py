@@ -7,6 +7,7 @@ import numpy as np
 
 from .data.dataset import Dataset
 from .data.frames import is_frame
+from .data.register import OPEN_GUARDS
 from .guard.errors import BudgetExhausted, LedgerError
 from .guard.results import Answers
 from .guard.thresholdout import Thresholdout
@@ -248,12 +249,16 @@ class _AllTrainingRows:
     def get_n_splits(self, *_: Any, **__: Any) -> int:
         return 1
 
-    def split(self, X: Any, *_: Any, **__: Any) -> list[tuple[Array, Array]]:
+    def split(self, X: Any, y: Any = None, *_: Any, **__: Any) -> list[tuple[Array, Array]]:
         if np.shape(X)[0] != self.rows:
             raise ValueError(
                 f"the guard has {self.rows:,} training rows, and the search was given "
                 f"{np.shape(X)[0]:,}; fit it on train.X and train.y, or it will see the holdout"
             )
+        if is_frame(X) or (
+            np.ndim(X) == 2 and np.dtype(getattr(X, "dtype", object)).kind in "biuf"
+        ):
+            OPEN_GUARDS.require_free(Dataset(X, y), "the search")
         return [(np.arange(self.rows),) * 2]
 
 

@@ -72,7 +72,7 @@ def parse(
         covariates = _sized(Table.of(covariates, "covariate"), height, "covariates")
     return (
         features,
-        Samples.of(height, ids, _groups(groups, height), covariates),
+        Samples.of(height, ids, _groups(groups, height), covariates, index),
         _targets(y, height),
     )
 

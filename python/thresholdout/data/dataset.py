@@ -21,7 +21,6 @@ from .names import Names
 from .samples import Samples
 from .targets import Targets
 from .variants import Variants
-from .vectors import as_vector
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -302,7 +301,7 @@ class Dataset:
         ----------
         holdout : float, mask or ids
             The share to hold out, or the rows themselves, as for a split by date or site. Without
-            ids, a list is of row numbers.
+            ids, a list is of the numbers in `rows`. A pandas mask is joined on its index.
         reserve : float, mask or ids, optional
             A third part, for `Thresholdout.final`. Beside chosen rows, a share is taken from those.
         stratify : bool or vector
@@ -340,7 +339,9 @@ class Dataset:
     def _strata(self, stratify: Any) -> Array | None:
         if stratify is False or stratify is None:
             return None
-        strata = self.y if stratify is True else as_vector(stratify)
+        if isinstance(stratify, str):
+            raise TypeError(f"stratify takes True or a vector, such as frame[{stratify!r}]")
+        strata = self.y if stratify is True else self.samples.aligned(stratify, "stratify")
         if strata.shape != (len(self),):
             raise ValueError(
                 f"stratify needs one class for each of {len(self):,} rows, not shape {strata.shape}"

@@ -22,6 +22,13 @@ LABEL_COLUMN = 1 << 48
 CONVINCING_ROWS = 20
 # Real data has the odd repeated record. Past this share of the holdout, it has been oversampled.
 REPEATED_SHARE = 0.02
+# With this share distinct, the possible rows are five times as many as the rows, so that a set of
+# them never falls wholly within another by chance.
+DISTINCT_SHARE = 0.9
+# More shared rows than this share of the distinct ones are suspect, however many others repeat.
+ODD_SHARE = 0.05
+# The rows and columns that show how rich the data is: enough for 64 bits of rare genotypes.
+CORNER = 256
 
 
 class Sketch:
@@ -101,7 +108,7 @@ def overlaps(one: Sketch, other: Sketch) -> bool:
         return False
     smaller, larger = sorted((one.hashes, other.hashes), key=len)
     # Rows with few possible values match by chance, unless they match in order too.
-    if len(np.unique(smaller)) < 0.9 * len(smaller):
+    if len(np.unique(smaller)) < DISTINCT_SHARE * len(smaller):
         return np.array_equal(smaller, larger)
     return bool(np.isin(smaller, larger).all())
 
@@ -184,13 +191,15 @@ def _copied_rows(train: Sketch, holdout: Sketch) -> int:
     # Five standard deviations, and two more for small counts, keep false refusals below 1e-6.
     if straddling > chance * pairs + 5 * math.sqrt(chance * (1 - chance) * pairs) + 2:
         return shared
-    suspect = (counts - 1).sum() == straddling or shared > 0.05 * len(counts)
-    return shared if shared and suspect and _is_rich(train.data) else 0
+    suspect = (counts - 1).sum() == straddling or shared > ODD_SHARE * len(counts)
+    return shared if shared and suspect and is_rich(train.data) else 0
 
 
-def _is_rich(data: Dataset) -> bool:
+def is_rich(data: Dataset) -> bool:
     """Tell from a corner of the matrix whether two rows would be equal once in 2^64 by chance."""
-    corner = data.design.at(np.arange(min(len(data), 256))).take(np.arange(min(data.shape[1], 256)))
+    corner = data.design.at(np.arange(min(len(data), CORNER))).take(
+        np.arange(min(data.shape[1], CORNER))
+    )
     bits = 0.0
     for column in np.unique(corner, axis=0).T:
         shares = np.unique(column, return_counts=True)[1] / len(column)

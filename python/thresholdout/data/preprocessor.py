@@ -70,14 +70,14 @@ def encode(data: Dataset, encoding: Encoding | None) -> Design:
 class Encoded:
     """Rows as the training rows' preprocessor presents them. Queries and models read these.
 
-    With `exact`, sums are in f64. A private guard needs that, as rounding adds to the sensitivity.
+    For a `private` guard, sums are in f64, and no row's value may depend on the other rows.
     """
 
-    def __init__(self, data: Dataset, preprocessor: Preprocessor, *, exact: bool = False) -> None:
+    def __init__(self, data: Dataset, preprocessor: Preprocessor, *, private: bool = False) -> None:
         self.data = data
         self.samples = data.samples
         self.preprocessor = preprocessor
-        self.exact = exact
+        self.private = private
 
     def __len__(self) -> int:
         """Return the number of rows."""
@@ -117,8 +117,8 @@ class Encoded:
 class Training(Encoded):
     """The rows that the preprocessor was fitted on."""
 
-    def __init__(self, data: Dataset, preprocessor: Preprocessor) -> None:
-        super().__init__(data, preprocessor)
+    def __init__(self, data: Dataset, preprocessor: Preprocessor, *, private: bool = False) -> None:
+        super().__init__(data, preprocessor, private=private)
         # The users' functions that have passed the thorough row-wise check on these rows, by id.
         self.checked: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
@@ -132,7 +132,7 @@ class Training(Encoded):
         data = self.data.trait(trait)
         if data is self.data:
             return self
-        return Training(data, Preprocessor(data, self.preprocessor.encoding))
+        return Training(data, Preprocessor(data, self.preprocessor.encoding), private=self.private)
 
     @cached_property
     def y(self) -> Floats:

@@ -19,6 +19,10 @@ from .dataset import Dataset
 from .overlap import Sketch, overlaps, share_people, shared_rows
 from .samples import Origin
 
+# A holdout is a past one again if this share of the smaller is in both. Filters leave more than
+# that in common, and a simulation's splits with other seeds about half.
+MOSTLY = 0.9
+
 
 class Payer(Protocol):
     """What the register needs to know of a budget's ledger."""
@@ -86,8 +90,8 @@ class Register:
         rivals = [hold.payer for hold in self.holds() if hold.covers(holdout)]
         rows = holdout.data.samples.mask()
         for past in self._past.get(holdout.data.samples.origin, []):
-            nested = np.count_nonzero(past.rows & rows) == min(past.rows.sum(), rows.sum())
-            if nested and past.payer.is_used():
+            shared = np.count_nonzero(past.rows & rows)
+            if shared >= MOSTLY * min(past.rows.sum(), rows.sum()) and past.payer.is_used():
                 rivals.append(past.payer)
         if rivals and not any(payer.is_same(rival) for rival in rivals):
             raise ValueError(

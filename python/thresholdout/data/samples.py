@@ -9,6 +9,7 @@ import numpy as np
 from ..support.arrays import Array, Flags, Floats, Indices, Rows, within
 from ..support.caching import cached_property
 from ..support.text import listed
+from .frames import is_pandas
 from .table import Table
 from .vectors import as_text, as_vector, is_text
 
@@ -37,6 +38,11 @@ class Ids:
         return np.array(
             [own if label in (f"0 {own}", f"{own} {own}") else label for label, own in pairs]
         )
+
+    def loose(self) -> list[str]:
+        """Return each id without what tools respell: its FID, letter case and leading zeros."""
+        labels = as_text(self.labels) if self.individuals is None else self.individuals
+        return [label.strip().casefold().lstrip("0") for label in labels.tolist()]
 
     def spellings(self, wanted: Array) -> Array:
         """Return the ids as text, in whichever form names more of those `wanted`."""
@@ -72,6 +78,7 @@ class Origin:
 
     count: int
     ids: Ids | None
+    index: Any = None  # of the pandas frame, if it was one
     token: bytes = field(default_factory=lambda: os.urandom(16))
 
 
@@ -98,11 +105,15 @@ class Samples:
 
     @staticmethod
     def of(
-        count: int, ids: Ids | None, groups: Groups | None, covariates: Table | None
+        count: int,
+        ids: Ids | None,
+        groups: Groups | None,
+        covariates: Table | None,
+        index: Any = None,
     ) -> "Samples":
         """Start a new origin."""
         return Samples(
-            Origin(count, ids), count, None, ids, groups, covariates, Pool(count, None, 0)
+            Origin(count, ids, index), count, None, ids, groups, covariates, Pool(count, None, 0)
         )
 
     def at(self, rows: Indices) -> "Samples":
@@ -152,21 +163,58 @@ class Samples:
             return 1.0
         return np.asarray(self.count / self.units / self.groups.sizes[self.groups.codes])
 
-    def by_mask(self, mask: Array) -> Flags:
-        """Check a mask of these rows."""
-        if mask.shape != (self.count,):
-            raise ValueError(
-                f"a mask needs an entry for each of {self.count:,} rows, not shape {mask.shape}"
-            )
-        return mask
+    def aligned(self, values: Any, what: str) -> Array:
+        """Return one value for each of these rows, from a vector of these or of all first given.
 
-    def by_number(self, numbers: Array) -> Flags:
-        """Return the mask of the rows at these places."""
-        if numbers.size and numbers.dtype.kind not in "iu":
-            raise TypeError("rows must be given as a mask or as whole numbers: the data has no ids")
-        if (outside := numbers[(numbers < 0) | (numbers >= self.count)]).size:
-            raise ValueError(f"there is no row {outside[0]}: the data has {self.count:,} rows")
-        return np.bincount(numbers.astype(np.int64), minlength=self.count) > 0
+        A pandas series is joined on its index, if the rows have labels for that.
+        """
+        vector, origin = as_rows(values), self.origin
+        if is_pandas(values) and values.index.is_unique:
+            own = values.index
+            if origin.index is not None and own.isin(origin.index).any():
+                places = (
+                    np.arange(len(own))
+                    if own.equals(origin.index)
+                    else own.get_indexer(origin.index)
+                )
+            elif origin.ids is not None and (own.inferred_type == "string" or own.name is not None):
+                spelled = as_text(as_vector(own))
+                places = own.astype(str).get_indexer(origin.ids.spellings(spelled))
+            else:
+                places = None
+            if places is not None and (places[self.numbers] >= 0).all():
+                return np.asarray(vector[places[self.numbers]])
+            if places is not None and not np.array_equal(own, np.arange(len(own))):
+                raise ValueError(
+                    f"the index of {what} lacks some rows; to match by position, pass its "
+                    ".to_numpy()"
+                )
+        if len(vector) not in (self.count, origin.count):
+            raise ValueError(
+                f"{what} needs an entry for each of {self.count:,} rows, and has {len(vector):,}"
+            )
+        return vector if len(vector) == self.count else np.asarray(vector[self.numbers])
+
+    def mask_of(self, rows: Any) -> Flags | None:
+        """Return the mask that `rows` is, or that the labels of a pandas index make; else None."""
+        given = as_rows(rows)
+        if given.dtype == bool:
+            return self.aligned(rows, "a mask")
+        if len(given) > 2 and not is_text(given) and np.isin(given[given == given], (0, 1)).all():
+            raise ValueError("a mask must hold True and False, with no gaps, and not 0 and 1")
+        index = self.origin.index
+        if (
+            index is not None
+            and self.ids is None
+            and hasattr(rows, "get_indexer")
+            and rows.isin(index).all()
+        ):
+            return np.asarray(index.isin(rows)[self.numbers])
+        return None
+
+    def by_row_number(self, numbers: Array) -> Flags:
+        """Return the mask of the rows that had these numbers when they were first given."""
+        return _at_places(numbers, self.origin.count)[self.numbers]
 
     def by_id(self, ids: Array) -> Flags:
         """Return the mask of the rows with these ids. One that was left out earlier is no error."""
@@ -182,21 +230,29 @@ class Samples:
 
     def find(self, rows: Any) -> Flags:
         """Return the mask of rows that are given by mask, number or id."""
+        if (mask := self.mask_of(rows)) is not None:
+            return mask
         given = as_rows(rows)
-        if given.dtype == bool:
-            return self.by_mask(given)
         if len(np.unique(given)) < len(given):
             raise ValueError("a row is selected more than once")
         if self.ids is None:
-            return self.by_number(given)
+            return _at_places(given, self.count)
         if is_text(given) or not ((given >= 0) & (given < self.count)).all():
             return self.by_id(given)
-        by_number, by_id = self.by_number(given), np.isin(self.ids.keys, as_text(given))
+        by_number, by_id = _at_places(given, self.count), np.isin(self.ids.keys, as_text(given))
         if by_id.sum() >= len(given) and not np.array_equal(by_id, by_number):
             raise ValueError(
                 "these could be ids or row numbers, and the two differ; give ids as text, or a mask"
             )
         return by_number
+
+
+def _at_places(numbers: Array, count: int) -> Flags:
+    if numbers.size and numbers.dtype.kind not in "iu":
+        raise TypeError("rows must be given as a mask or as whole numbers: the data has no ids")
+    if (outside := numbers[(numbers < 0) | (numbers >= count)]).size:
+        raise ValueError(f"there is no row {outside[0]}: the data has {count:,} rows")
+    return np.bincount(numbers.astype(np.int64), minlength=count) > 0
 
 
 def as_rows(rows: Any) -> Array:

@@ -48,9 +48,10 @@ def split(
     for side in range(len(asked) + 1):
         rows = np.flatnonzero(sides == side)
         if not len(rows):
+            advice = "; if these are one side of a split, give another seed=" * _is_share(holdout)
             raise ValueError(
                 f"{counted(samples.units, samples.unit_name)} cannot be split that way: the "
-                f"{SIDE_NAMES[side]} would be empty"
+                f"{SIDE_NAMES[side]} would be empty{advice}"
             )
         pool = Pool(len(rows), None, samples.pool.splits + 1)
         if dealt is not None and samples.pool.places is not None:
@@ -148,7 +149,6 @@ def _chosen(samples: Samples, holdout: Any, reserve: Any, seed: int) -> Indices:
 
 
 def _mask(samples: Samples, rows: Any) -> Array:
-    given = as_rows(rows)
-    if given.dtype == bool:
-        return samples.by_mask(given)
-    return samples.by_id(given) if samples.ids else samples.by_number(given)
+    if (mask := samples.mask_of(rows)) is not None:
+        return mask
+    return samples.by_id(as_rows(rows)) if samples.ids else samples.by_row_number(as_rows(rows))

@@ -86,7 +86,8 @@ class Budget:
             if is_given and given != kept:
                 raise LedgerError(
                     f"{self.ledger.name} has {name}={_shown(kept)}, not {_shown(given)}; leave it "
-                    "out to continue the account, and use raise_limits to allow more"
+                    "out to continue the account, and to allow more use raise_limits or the budget "
+                    "command"
                 )
         self.each_epsilon = _each_epsilon(terms, account)
 

@@ -1,7 +1,8 @@
 """The `Custodian`: the only owner of a holdout and its ledger."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,21 +10,24 @@ from .. import _core
 from .._core import Account
 from ..data.dataset import Dataset
 from ..data.overlap import Sketch, require_disjoint, require_independent
-from ..data.preprocessor import Encoded, Training
+from ..data.preprocessor import Encoded, Preprocessor, Training
 from ..data.register import OPEN_GUARDS, Hold
 from ..mechanisms import thresholdout
 from ..mechanisms.confirmation import Claims, Shortlist
-from ..mechanisms.thresholdout import Disclosure, Releases, Settings
+from ..mechanisms.thresholdout import Disclosure, Extremes, Releases, Settings, follow_bounds, tail
+from ..models.adapters import provenances
+from ..models.rowwise import HoldoutFailure
 from ..queries.base import Payload, Prepared, PreparedClaims, Subject
 from ..queries.bets import ColumnBets
 from ..stats.association import Association, associate
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
-from . import families, format_1, replays
+from . import families, format_1
 from .digests import Digests
 from .ledger import Entry, Ledger, Transaction
 from .pairing import matched, require_enough
 from .people import Roster
+from .replays import Replay
 from .verdicts import Verdicts
 
 Result = TypeVar("Result")
@@ -41,9 +45,9 @@ class Decision(NamedTuple, Generic[Result]):
 class _Sides:
     """The training rows and the holdout that have one trait, or all of them."""
 
-    def __init__(self, train: Training, holdout: Dataset, *, private: bool) -> None:
+    def __init__(self, train: Training, holdout: Dataset) -> None:
         self.train = train
-        self.holdout = Encoded(holdout, train.preprocessor, exact=private)
+        self.holdout = Encoded(holdout, train.preprocessor, private=train.private)
 
     @cached_property
     def association(self) -> Association:
@@ -61,8 +65,8 @@ class _Sides:
 class Custodian:
     """Evaluates prepared queries on the holdout, and releases only what the ledger has charged.
 
-    Every method takes the same two steps. `_evaluate` is the one place where the holdout is read
-    for an answer, and `_release` is the one exit.
+    `_evaluate` is the one place where the holdout is read for an answer, and `_publish` is the one
+    exit. Its cells are also hashed, to recognise them; those hashes go only to the ledger.
     """
 
     def __init__(
@@ -82,10 +86,9 @@ class Custodian:
         require_independent(holdout)
         if not restart:
             OPEN_GUARDS.require_one_account(self._hold.holdout, ledger)
-        training = Training.fit(train, None if restart else "training")
-        self._sides: dict[Trait, _Sides] = {
-            None: _Sides(training, holdout, private=self.is_private)
-        }
+        preprocessor = Preprocessor.fit(train, None if restart else "training")
+        training = Training(train, preprocessor, private=self.is_private)
+        self._sides: dict[Trait, _Sides] = {None: _Sides(training, holdout)}
         for trait in range(len(train.traits)):
             _ = self.training(trait).response  # A target that cannot be coded is refused now.
         require_enough(train, holdout)
@@ -94,7 +97,7 @@ class Custodian:
         with ledger.transaction() as open_ledger:
             format_1.upgrade(open_ledger, train, given, holdout)
             roster = Roster.load(open_ledger) or Roster.start(open_ledger, holdout)
-            roster.enrol(train, holdout, format_1.advice(open_ledger))
+            roster.enrol(self._hold.train, self._hold.holdout, format_1.advice(open_ledger))
         OPEN_GUARDS.add(self._hold)
 
     @property
@@ -112,58 +115,80 @@ class Custodian:
         return self._of(trait).train
 
     def answer(
-        self, query: Prepared, trait: Trait, *, exactly: bool = False, replay: str | None = None
+        self, query: Prepared, trait: Trait, *, exactly: bool = False, key: str | None = None
     ) -> Releases:
-        """Answer a batch by Thresholdout; or `exactly`, which closes the account."""
+        """Answer a batch by Thresholdout; or `exactly`, which closes the account.
+
+        Answers that are stored under `key` return for nothing, and only the rest are asked.
+        """
         if exactly:
             self._require_public("an exact answer")
-        disclosure = self._disclosure(query.subject, trait)
+        subject, count = query.subject, len(query.expected.mean)
+        disclosure = self._admit(subject, trait)
+        replay = (
+            None
+            if key is None
+            else Replay(key, query, self.training(trait), self._digests[1].everything)
+        )
         observed = self._evaluate(query.payload, trait)
-        holdout = "" if replay is None else self._digests[1].everything
 
-        def decide(ledger: Transaction, account: Account) -> Decision[Releases]:
-            if replay is not None and (
-                stored := replays.load(ledger, replay, holdout, query.expected)
-            ):
+        def decide(ledger: Transaction, account: Account) -> Decision[Releases | None]:
+            stored = None if replay is None else replay.load(ledger)
+            done = 0 if stored is None else int(np.count_nonzero(~np.isnan(stored.value)))
+            if stored is not None and (done == count or not account.can_answer):
                 return Decision(stored)
-            kind, settings = query.subject.kind, self._settings
+            if observed is None:
+                return self._failure(
+                    account, subject, queries=count if exactly else 1, overfit=not exactly
+                )
+            parts = (
+                (tail(query.expected, done), tail(observed, done))
+                if done
+                else (query.expected, observed)
+            )
             after, releases, half_width = thresholdout.answer(
-                kind,
-                query.expected,
-                observed,
-                settings,
+                subject.kind,
+                *parts,
+                self._settings,
                 account,
                 disclosure=disclosure,
                 exactly=exactly,
             )
-            if replay is not None:
-                replays.store(ledger, replay, holdout, query.expected, releases)
             entry = Entry(
                 event="final" if exactly else "query",
-                subject=kind,
-                asked=len(releases.value),
+                subject=subject.kind,
+                asked=count - done,
                 answered=after.queries_spent - account.queries_spent,
                 hits=after.overfits_spent - account.overfits_spent,
                 value=releases.value.item(0),
                 half_width=half_width,
                 analyst=self._analyst,
-                model=query.subject.model,
+                model=subject.description,
             )
+            releases = releases if stored is None else stored.followed_by(done, releases)
+            if replay is not None:
+                replay.store(ledger, releases)
             return Decision(releases, after, entry)
 
-        return self._release(decide)
+        return _unless_failed(self._publish(decide), subject)
 
     def confirm_claims(self, prepared: PreparedClaims, mark: float, trait: Trait) -> Flags:
         """Test that the population's mean of each claim is better than `mark`."""
         self._require_public("confirm")
         subject = prepared.subject
-        disclosure = self._disclosure(subject, trait)
-        claims = Claims(
-            prepared.training, prepared.low, prepared.high, mark, subject.greater_is_better
-        )
+        disclosure = self._admit(subject, trait)
         values = self._evaluate(prepared.payload, trait)
 
-        def decide(_: Transaction, account: Account) -> Decision[Flags]:
+        def decide(_: Transaction, account: Account) -> Decision[Flags | None]:
+            if values is None:
+                return self._failure(account, subject, queries=0, overfit=False)
+            low, high = prepared.low, prepared.high
+            if prepared.follows:
+                extremes = Extremes(values.min(axis=1), values.max(axis=1))
+                account, low, high = follow_bounds(
+                    prepared.training.mean(axis=1), low, high, extremes, account
+                )
+            claims = Claims(prepared.training, low, high, mark, subject.greater_is_better)
             found = _core.confirm_claims(
                 claims=claims,
                 holdout=values,
@@ -174,10 +199,10 @@ class Custodian:
             return Decision(
                 found.verdicts,
                 found.account,
-                self._entry(found.verdicts, subject.kind, subject.model),
+                self._entry(found.verdicts, subject.kind, subject.description),
             )
 
-        return self._release(decide)
+        return _unless_failed(self._publish(decide), subject)
 
     def confirm_columns(self, columns: Indices, trait: Trait, *, screened: bool) -> Flags:
         """Test each column that has no verdict yet.
@@ -193,7 +218,7 @@ class Custodian:
 
         def decide(ledger: Transaction, account: Account) -> Decision[dict[str, bool]]:
             known = sides.verdicts.load(ledger)
-            new = [at for at, key in enumerate(keys) if key.variant not in known]
+            new = [at for at, key in enumerate(keys) if key.cells not in known]
             if not new:
                 return Decision(known)
             chosen = testable[new]
@@ -202,20 +227,25 @@ class Custodian:
             found = self._evaluate(
                 ColumnBets(sides.train, chosen, np.where(t[chosen] < 0, -1.0, 1.0), levels), trait
             )
+            assert found is not None  # No code of the user's runs in these bets.
             known |= sides.verdicts.add(ledger, [keys[at] for at in new], found)
             entry = self._entry(found, f"columns for {sides.train.response.name}")
             return Decision(known, _core.charge_columns(verdicts=found, account=account), entry)
 
-        verdicts = self._release(decide)
-        return np.isin(columns, testable[[verdicts[key.variant] for key in keys]])
+        verdicts = self._publish(decide)
+        return np.isin(columns, testable[[verdicts[key.cells] for key in keys]])
 
-    def _evaluate(self, payload: Payload[Result], trait: Trait) -> Result:
-        """Work a payload out on the holdout, with no warning to tell of its values."""
+    def _evaluate(self, payload: Payload[Result], trait: Trait) -> Result | None:
+        """Work a payload out on the holdout, with no warning to tell of its values.
+
+        None means that it failed there. That too is a fact about the holdout, and must be charged.
+        """
         holdout = self._of(trait).holdout
-        with OPEN_GUARDS.silence():
+        with OPEN_GUARDS.silence(), suppress(HoldoutFailure):
             return payload.evaluate(holdout)
+        return None
 
-    def _release(self, decide: Callable[[Transaction, Account], Decision[Result]]) -> Result:
+    def _publish(self, decide: Callable[[Transaction, Account], Decision[Result]]) -> Result:
         """Lock the ledger, decide, commit the charge, and only then release."""
         choice = self._choice
         with self._ledger.transaction() as ledger:
@@ -237,7 +267,7 @@ class Custodian:
             return whole
         if trait not in self._sides:
             holdout = whole.holdout.data.trait(trait)
-            self._sides[trait] = _Sides(whole.train.trait(trait), holdout, private=self.is_private)
+            self._sides[trait] = _Sides(whole.train.trait(trait), holdout)
         return self._sides[trait]
 
     @cached_property
@@ -249,6 +279,7 @@ class Custodian:
     ) -> Floats:
         """Return the growth that confirms each column, as a logarithm."""
         analysis, traits = sides.verdicts.analysis, len(self.training().data.traits)
+        # `_publish` would enter the choice after this round, and its levels need it before.
         families.enter(ledger, self._choice, account.nats)
         family = families.load(
             ledger,
@@ -268,15 +299,42 @@ class Custodian:
         count, hits = len(verdicts), int(verdicts.sum())
         return Entry("confirm", subject, count, count, hits, analyst=self._analyst, model=model)
 
-    def _disclosure(self, subject: Subject, trait: Trait) -> Disclosure | None:
+    def _admit(self, subject: Subject, trait: Trait) -> Disclosure | None:
+        """Refuse what cannot be answered soundly. Return what else an answer would disclose."""
+        for fit in (fit for model in subject.models for fit in provenances(model)):
+            if fit.includes(self._hold.holdout, self._hold.train):
+                raise ValueError(
+                    "the model was fitted on rows of the holdout, so the holdout cannot judge it; "
+                    "split first, and fit on the training set"
+                )
         if not subject.discloses_label_counts:
             return None
         self._require_public(subject.kind)
         return self._of(trait).label_counts
 
+    def _failure(
+        self, account: Account, subject: Subject, *, queries: int, overfit: bool
+    ) -> Decision[Any]:
+        after = _core.charge_failure(queries=queries, overfit=overfit, account=account)
+        return Decision(
+            None,
+            after,
+            Entry("failure", subject.kind, analyst=self._analyst, model=subject.description),
+        )
+
     def _require_public(self, what: str) -> None:
         if self.is_private:
             raise ValueError(f"a private guard refuses {what}, which its noise does not cover")
+
+
+def _unless_failed(released: Result | None, subject: Subject) -> Result:
+    if released is None:
+        raise ValueError(
+            f"{subject.description} failed on rows of the holdout: it raised an error there, or a "
+            "prediction or target was not a finite number. The details would tell of those rows, "
+            "and this much has been charged. Make it handle any row, such as unseen levels and gaps"
+        )
+    return released
 
 
 def _require_room_for_covariates(sides: _Sides) -> None:

@@ -1,6 +1,16 @@
 """Digests of what a dataset holds. They protect stored verdicts and replays, and are no identity.
 
 With ids, each is the same in any order of rows. All are the same in any storage.
+
+=========== ======================================== ==============================
+Digest      Covers                                   Used for
+=========== ======================================== ==============================
+people      ids or the count of rows; groups         a family's data, with `columns`
+outcomes    those, and the targets                   charging label counts once
+analysis    those, and the covariates                a family; finding its verdicts
+everything  those, and `columns` in order            replays
+view        the dataset as an object in this process a family, on a budget in memory
+=========== ======================================== ==============================
 """
 
 import numpy as np
@@ -23,7 +33,8 @@ class Digests:
         self.data = data
 
     @cached_property
-    def _row_keys(self) -> Array:
+    def row_keys(self) -> Array:
+        """An odd number for each row, from its id or else its place."""
         ids = self.data.samples.ids
         hashes = (
             hash_labels(ids.keys.tolist(), 0) if ids else hash_numbers(np.arange(len(self.data)))
@@ -33,12 +44,12 @@ class Digests:
 
     def hash_columns(self, design: Design) -> Array:
         """Return a hash of each column of a matrix of these rows."""
-        return design.matrix.column_hashes(design.rows, self._row_keys)
+        return design.matrix.column_hashes(design.rows, self.row_keys)
 
     def _hash_vectors(self, vectors: list[Array]) -> Array:
         blocks = (Dense(canonical(vector)[:, None]) for vector in vectors)
         return np.array(
-            [block.column_hashes(None, self._row_keys)[0] for block in blocks], np.uint32
+            [block.column_hashes(None, self.row_keys)[0] for block in blocks], np.uint32
         )
 
     @cached_property
@@ -47,7 +58,7 @@ class Digests:
         groups = [] if self.data.groups is None else [as_text(self.data.groups)]
         return digest(
             str(len(self.data)),
-            str(self._row_keys.sum(dtype=np.uint64)),
+            str(self.row_keys.sum(dtype=np.uint64)),
             self._hash_vectors(groups),
         )
 

@@ -17,7 +17,7 @@ from .ledger import Transaction
 class Choice(NamedTuple):
     """What a guard was given."""
 
-    cohort: str  # a digest of the people and the columns
+    data: str  # a digest of the people and their columns
     digest: str  # and of the traits and covariates too
 
     @staticmethod
@@ -29,17 +29,19 @@ class Choice(NamedTuple):
         if not durable:
             view = digest(train.view, holdout.view)
             return Choice(view, view)
-        cohort = digest(train.people, holdout.people, np.sort(train.columns))
-        return Choice(cohort, digest(cohort, train.analysis, holdout.analysis))
+        data = digest(
+            train.people, holdout.people, np.sort(train.columns), np.sort(holdout.columns)
+        )
+        return Choice(data, digest(data, train.analysis, holdout.analysis))
 
 
 def enter(ledger: Transaction, choice: Choice, nats: float) -> None:
     """Record a choice if it is new, with the information that had been released by then."""
     if not ledger.execute("SELECT 1 FROM families WHERE digest = ?", choice.digest).fetchone():
         ledger.execute(
-            "INSERT INTO families (digest, cohort, nats) VALUES (?, ?, ?)",
+            "INSERT INTO families (digest, data, nats) VALUES (?, ?, ?)",
             choice.digest,
-            choice.cohort,
+            choice.data,
             nats,
         )
 
@@ -49,9 +51,9 @@ def load(
 ) -> Family:
     """Return the family of a choice that has been entered, as one trait's tests see it."""
     number, own, earliest, shortlisted = ledger.execute(
-        "SELECT number, nats, (SELECT min(nats) FROM families WHERE cohort = ?), shortlisted "
+        "SELECT number, nats, (SELECT min(nats) FROM families WHERE data = ?), shortlisted "
         "FROM families WHERE digest = ?",
-        choice.cohort,
+        choice.data,
         choice.digest,
     ).fetchone() or (0, None, None, None)
     # Other traits and covariates are taken not to be built from the guard's answers. A column that

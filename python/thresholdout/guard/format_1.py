@@ -26,7 +26,7 @@ from ..matrix.block import Dense, scramble
 from ..matrix.sources import BedFiles
 from ..matrix.sums import Request
 from ..support.arrays import Array, Hashes
-from . import families
+from . import families, replays
 from .digests import Digests
 from .errors import LedgerError
 from .ledger import Transaction
@@ -130,9 +130,9 @@ def upgrade(ledger: Transaction, train: Dataset, given: Dataset, holdout: Datase
                 )
                 choice = families.Choice.of(Digests(train), Digests(holdout), durable=True)
                 ledger.execute(
-                    "UPDATE families SET digest = ?, cohort = ? WHERE digest = ?",
+                    "UPDATE families SET digest = ?, data = ? WHERE digest = ?",
                     choice.digest,
-                    choice.cohort,
+                    choice.data,
                     UNKNOWN.digest,
                 )
                 if share != 1:
@@ -148,13 +148,13 @@ def adopt_reply(ledger: Transaction, key: str, command: str, train: Dataset, *in
     """Give the answers that a command of 0.1.0 stored, if it did, their present `key`."""
     if (
         not _was_format_1(ledger)
-        or ledger.execute("SELECT 1 FROM replies WHERE key = ?", key).fetchone()
+        or ledger.execute("SELECT 1 FROM replays WHERE key = ?", key).fetchone()
     ):
         return
     for reading in readings(train):
         parts = (command, reading.digest(train, covariates=True), train.traits, *inputs)
         ledger.execute(
-            "UPDATE OR IGNORE replies SET key = ? WHERE key = ?",
+            "UPDATE OR IGNORE replays SET key = ? WHERE key = ?",
             key,
             hashlib.sha256(repr(parts).encode()).hexdigest(),
         )
@@ -194,7 +194,11 @@ def _upgrade_tables(ledger: Transaction, train: Dataset, given: Dataset, holdout
         moved = given.ids is not None or given.groups is not None or given.dropped
         raise LedgerError(
             f"{ledger.name} is the account of another holdout, or of this one with other data: "
-            + (f"{NEW_SPLIT}. " if moved else "thresholdout 0.1.0 made it. ")
+            + (
+                f"{NEW_SPLIT}. "
+                if moved
+                else "thresholdout 0.1.0 made it, and joined pandas objects by position. "
+            )
             + "Open it once on its own holdout, and from then on it can take new columns and rows"
         )
     for table in ("terms", "studies", "verdicts", "replies"):
@@ -205,8 +209,12 @@ def _upgrade_tables(ledger: Transaction, train: Dataset, given: Dataset, holdout
 
     digests = Digests(holdout)
     if ledger.execute("SELECT 1 FROM format_1_replies").fetchone():
+        # The answers hold for the data as it is now, and once its text is converted as it was read.
+        holdouts = {digests.everything, Digests(Reading(True, False).apply(holdout)).everything}
         ledger.execute(
-            "INSERT INTO replies SELECT key, ?, releases FROM format_1_replies", digests.everything
+            "INSERT INTO replays SELECT key, ?, ?, releases FROM format_1_replies",
+            " ".join(holdouts),
+            replays.OLD,
         )
     ledger.execute("DROP TABLE format_1_replies")
     if ledger.execute("SELECT 1 FROM format_1_studies").fetchone():

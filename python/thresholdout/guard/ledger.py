@@ -35,14 +35,16 @@ OTHER_TABLES = (
     "CREATE TABLE terms (beta REAL NOT NULL, epsilon REAL, delta REAL)",
     "CREATE TABLE people (name TEXT PRIMARY KEY, data BLOB NOT NULL)",
     """CREATE TABLE families (
-        number INTEGER PRIMARY KEY, digest TEXT NOT NULL, cohort TEXT NOT NULL, nats REAL NOT NULL,
+        number INTEGER PRIMARY KEY, digest TEXT NOT NULL, data TEXT NOT NULL, nats REAL NOT NULL,
         shortlisted TEXT
     )""",
     """CREATE TABLE verdicts (
         analysis TEXT, variant TEXT, cells TEXT NOT NULL, confirmed INTEGER NOT NULL,
         PRIMARY KEY (analysis, variant)
     ) WITHOUT ROWID""",
-    "CREATE TABLE replies (key TEXT PRIMARY KEY, holdout TEXT NOT NULL, releases BLOB NOT NULL)",
+    """CREATE TABLE replays (
+        key TEXT PRIMARY KEY, holdout TEXT NOT NULL, query TEXT NOT NULL, releases BLOB NOT NULL
+    )""",
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.overlap import Sketch
 from ..data.response import Response
 from ..io.read import PathLike
 from ..queries.auc import AUC
@@ -353,9 +354,8 @@ def _sides(data: Dataset, default: Dataset, budget: Budget) -> tuple[Dataset, Da
     held = default.samples.mask()[data.rows]
     with budget.ledger.transaction() as ledger:
         if ledger.version > 1 and (roster := Roster.load(ledger)):
-            was_held, was_trained = (
-                _with_groups(roster.has(side, data), data) for side in (HELD, TRAINED)
-            )
+            known = roster.sides([Sketch(data)])
+            was_held, was_trained = (_with_groups(known == side, data) for side in (HELD, TRAINED))
             # A new group that has people from both sides goes by default, and the guard refuses it.
             held = np.where(was_held == was_trained, held, was_held)
     return data.split(holdout=held)

@@ -118,7 +118,8 @@ class Thresholdout:
         ----------
         query : query or function
             Such as `Correlations()` or `Accuracy(model)`. A function takes `(X, y)` and returns
-            shape `(rows,)` or `(rows, k)`. If the data is a frame, `X` is a slice of it.
+            shape `(rows,)` or `(rows, k)`. If the data is a frame, `X` is a slice of it. NaN leaves
+            a row out.
         bounds : (low, high)
             The range of a function's values.
         guess : float or array, optional
@@ -137,6 +138,8 @@ class Thresholdout:
         ------
         BudgetExhausted
             If no overfit or no query is left.
+        ValueError
+            If a model or function fails on holdout rows. That fact is charged.
 
         Examples
         --------
@@ -152,7 +155,7 @@ class Thresholdout:
             prepared = prepared._replace(
                 expected=expected._replace(guess=_guesses(guess, len(expected.mean)))
             )
-        return Answers(self._custodian.answer(prepared, trait, replay=replay), prepared)
+        return Answers(self._custodian.answer(prepared, trait, key=replay), prepared)
 
     def final(self, query: Any, *, bounds: Any = None, trait: Trait = None) -> Answers:
         """Give exact holdout values, for the last figure of a study. This closes the account.

@@ -59,9 +59,9 @@ class Verdicts:
         return keys
 
     def load(self, ledger: Transaction) -> dict[str, bool]:
-        """Return the verdict on each variant that has one.
+        """Return the verdicts by the hash of their cells, so that a new name is no second chance.
 
-        Refuse if the cells behind one have changed.
+        Refuses if a variant with a verdict now has other cells.
         """
         rows = ledger.execute(
             "SELECT variant, cells, confirmed FROM verdicts WHERE analysis = ?", self.analysis
@@ -78,11 +78,11 @@ class Verdicts:
                     f"have changed since: {listed(changed, 3)}; restore the data, or if these are "
                     "new measurements, leave those columns out or give them new names"
                 )
-        return {variant: bool(confirmed) for variant, _, confirmed in rows}
+        return {cells: bool(confirmed) for _, cells, confirmed in rows}
 
     def add(self, ledger: Transaction, keys: list[Key], confirmed: Flags) -> dict[str, bool]:
-        """Store verdicts, and return them by variant. Unnamed copies of a column share theirs."""
-        hits = {key for key, verdict in zip(keys, confirmed.tolist(), strict=True) if verdict}
-        rows = [(self.analysis, key.variant, key.cells, key in hits) for key in set(keys)]
+        """Store verdicts, and return them as `load` does. Exact copies of a column share theirs."""
+        hits = {key.cells for key, verdict in zip(keys, confirmed.tolist(), strict=True) if verdict}
+        rows = [(self.analysis, key.variant, key.cells, key.cells in hits) for key in set(keys)]
         ledger.execute_many("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", rows)
-        return {key.variant: key in hits for key in keys}
+        return {key.cells: key.cells in hits for key in keys}

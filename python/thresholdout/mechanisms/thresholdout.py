@@ -1,6 +1,8 @@
 """Thresholdout, and exact answers. Rust reads each of these classes field by field."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from .. import _core
 from .._core import Account
@@ -16,6 +18,14 @@ class Expected(NamedTuple):
     high: Floats
     units: int  # independent rows or groups
     guess: Floats | None = None  # what to expect in place of the mean
+    counts: Floats | None = None  # of the units that have a value, if some have none
+
+
+class Extremes(NamedTuple):
+    """The least and the greatest of each query's values on the holdout."""
+
+    least: Floats
+    greatest: Floats
 
 
 class Observed(NamedTuple):
@@ -25,6 +35,8 @@ class Observed(NamedTuple):
     square: Floats | None  # the mean square about the training mean
     units: int
     rounding: float  # a bound on the error of a mean, as a share of the query's range
+    counts: Floats | None = None  # of the units that have a value, if some have none
+    extremes: Extremes | None = None  # if the bounds are to follow the holdout
 
 
 class Disclosure(NamedTuple):
@@ -56,6 +68,12 @@ class Releases(NamedTuple):
     low: Floats  # the query's bounds
     high: Floats
 
+    def followed_by(self, start: int, rest: "Releases") -> "Releases":
+        """Return the first `start` answers, and then the `rest`."""
+        return Releases._make(
+            np.concatenate([own[:start], more]) for own, more in zip(self, rest, strict=True)
+        )
+
     def intervals(self) -> tuple[Floats, Floats]:
         """Return the ends of each interval for the population's mean."""
         ends = _core.intervals(self)
@@ -84,6 +102,20 @@ def answer(
 
     Queries of one `kind` share the counts that set thresholds and charges.
     """
+    if observed.extremes is not None:
+        account, low, high = follow_bounds(
+            expected.mean, expected.low, expected.high, observed.extremes, account
+        )
+        expected = expected._replace(low=low, high=high)
+    if expected.counts is not None or observed.counts is not None:
+        counted = _core.count_values(
+            training=_counts(expected),
+            training_units=expected.units,
+            holdout=_counts(observed),
+            holdout_units=observed.units,
+            account=account,
+        )
+        account, observed = counted.account, observed._replace(counts=counted.counts)
     found = _core.answer(
         kind=kind,
         expected=expected,
@@ -103,3 +135,36 @@ def answer(
         expected.high,
     )
     return Answered(found.account, releases, found.half_width)
+
+
+def follow_bounds(
+    centre: Floats, low: Floats, high: Floats, extremes: Extremes, account: Account
+) -> tuple[Account, Floats, Floats]:
+    """Double each bound until no holdout value passes it, and charge for that."""
+    found = _core.follow_bounds(
+        centre=centre,
+        low=low,
+        high=high,
+        least=extremes.least,
+        greatest=extremes.greatest,
+        account=account,
+    )
+    return found.account, found.low, found.high
+
+
+Part = TypeVar("Part", Expected, Observed, Extremes)
+
+
+def tail(part: Part, start: int) -> Part:
+    """Return what is said of the queries from `start` on."""
+
+    def cut(field: Any) -> Any:
+        if isinstance(field, Extremes):
+            return tail(field, start)
+        return field[start:] if isinstance(field, np.ndarray) else field
+
+    return type(part)._make(map(cut, part))
+
+
+def _counts(part: Expected | Observed) -> Floats:
+    return np.full(len(part.mean), float(part.units)) if part.counts is None else part.counts

@@ -1,15 +1,16 @@
 """Adapters from any model to its predictions, as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..data.preprocessor import Encoded, Training
+from ..data.provenance import Provenance
 from ..data.response import Response
 from ..data.splitting import folds
-from ..data.vectors import as_numbers, as_vector, is_text, positions
+from ..data.vectors import as_numbers, as_vector, is_present, is_text, positions
 from ..support.arrays import Array, Floats
 from ..support.hashing import digest
 from .base import Model
@@ -50,7 +51,12 @@ class OwnPredictor(NamedTuple):
 
     def _converted(self, scores: Floats, rows: Encoded) -> Array:
         if self.want == "label":
-            return (scores > self.model.cutoff).view(np.int8)
+            labels = (scores > self.model.cutoff).view(np.int8)
+            return (
+                labels
+                if np.isfinite(scores).all()
+                else np.where(np.isfinite(scores), labels, np.nan)
+            )
         if self.want != "probability":
             return scores
         low, high = rows.response.range
@@ -59,7 +65,7 @@ class OwnPredictor(NamedTuple):
             if self.model.fits_target
             else (1 + np.tanh(scores / 2)) / 2
         )
-        return _of_truth(higher, rows.data.y, rows.response)
+        return _kept_from_certainty(_of_truth(higher, rows.data.y, rows.response), np.float64)
 
 
 class ForeignPredictor(NamedTuple):
@@ -72,7 +78,7 @@ class ForeignPredictor(NamedTuple):
         return np.vstack(list(self.function.training_blocks(train)))
 
     def predict(self, rows: Encoded) -> Array:
-        """Return one column for each of the model's outputs, with NaN where it fails."""
+        """Return one column for each of the model's outputs."""
         return np.vstack(list(self.function.blocks(rows)))
 
 
@@ -80,15 +86,10 @@ class Predictors(NamedTuple):
     """Several models, side by side."""
 
     parts: list[OwnPredictor | ForeignPredictor]
-    # What stands where a model fails. Its training score would flatter it, so it knows nothing.
-    blind: float | None
 
     def predict(self, rows: Encoded) -> Array:
-        """Return one column for each model."""
-        predictions = _side_by_side([part.predict(rows) for part in self.parts])
-        if self.blind is not None:
-            np.copyto(predictions, self.blind, where=np.isnan(predictions))
-        return predictions
+        """Return one column for each model, with NaN for a prediction that is no number."""
+        return _side_by_side([part.predict(rows) for part in self.parts])
 
 
 class Adapted(NamedTuple):
@@ -146,12 +147,7 @@ def adapt(
         training = _given(out_of_fold, train, want, training.shape)
     if training.dtype.kind == "f" and not (finite := np.isfinite(training).all(axis=0)).all():
         raise ValueError(f"{names[finite.argmin()]} predicts NaN or infinity for a training row")
-    if want == "probability":
-        # A least-squares fit of ours strays outside, and is clipped.
-        given = training[:, np.repeat([not isinstance(model, Model) for model in engines], widths)]
-        if ((given < 0) | (given > 1)).any():
-            raise ValueError("LogLoss needs probabilities, and a model gives values outside [0, 1]")
-    return Adapted(Predictors(parts, _blind(train.response, want)), training, names, description)
+    return Adapted(Predictors(parts), training, names, description)
 
 
 def describe(models: Mapping[str, Any], names: list[str], training: Array) -> str:
@@ -173,12 +169,6 @@ def _name(name: str, model: Any, width: int, at: int) -> str:
     if isinstance(model, Model) and (width > 1 or name == type(model).__name__):
         return model.names[at]
     return name if width == 1 else f"{name}[{at}]"
-
-
-def _blind(response: Response, want: Want) -> float | None:
-    if want == "probability":
-        return 1 / len(response.labels)
-    return response.mean if want in ("value", "expected") else None
 
 
 def _predictor(
@@ -249,34 +239,83 @@ class _Call:
         self.model, self.method, self.response, self.want = model, method, response, want
 
     def __call__(self, X: Any, y: Array) -> Array:
-        output = getattr(self.model, self.method)(X)
-        if self.method != "predict_proba":
-            return _as_floats(output, y, self.response, self.want)
-        probabilities = np.asarray(output, dtype=np.float64)
-        classes = as_vector(getattr(self.model, "classes_", self.response.labels))
+        output, response = getattr(self.model, self.method)(X), self.response
+        if self.method not in ("predict_proba", "decision_function"):
+            return _as_floats(output, y, response, self.want)
+        output = np.asarray(output)
+        classes = as_vector(getattr(self.model, "classes_", np.sort(response.labels)))
+        if self.want == "score":
+            # Both methods speak of the model's last class, which need not be our higher label.
+            scores = output.reshape(len(y), -1)[:, -1].astype(np.float64)
+            return -scores if response.places(classes[-1:])[0] == 0 else scores
+        if output.ndim == 1:
+            return _as_floats(output, y, response, self.want)
         if self.want == "expected":
-            return probabilities @ self.response.encode(classes)
-        if self.want == "score" or probabilities.ndim == 1:
-            return _as_floats(probabilities.reshape(len(y), -1)[:, -1], y, self.response, self.want)
-        at = positions(classes, y)
-        return np.where(at < 0, 0.0, probabilities[np.arange(len(y)), at])
+            response.require_binary("the expected value of a classifier's label")
+            return np.asarray(output @ response.encode(classes))
+        order = np.argsort(classes)
+        at = positions(classes[order], y)
+        return _kept_from_certainty(
+            np.where(at < 0, 0.0, output[np.arange(len(y)), order[at]]), output.dtype
+        )
 
 
 def _as_floats(predictions: Any, y: Array, response: Response, want: Want) -> Floats:
     vector = as_vector(predictions)
-    if (
-        want in ("probability", "score")
-        and vector.shape[1:] == (2,)
-        and np.allclose(vector.sum(1), 1)
-    ):
-        vector = vector[:, 1]  # The probabilities of both labels.
     if want == "label":
-        return positions(response.labels, vector).astype(np.float64)
+        return _as_places(vector, response)
+    if want in ("probability", "score") and vector.dtype.kind == "f" and vector.ndim == 2:
+        sorted_labels = np.sort(response.labels)
+        # One column for each label, in sorted order, as from `predict_proba` or a booster.
+        if vector.shape[1] == len(sorted_labels) and np.allclose(vector.sum(1), 1, atol=1e-4):
+            at = positions(sorted_labels, y if want == "probability" else response.labels[-1:])
+            chosen = np.where(at < 0, 0.0, vector[np.arange(len(y)), at])
+            return (
+                _kept_from_certainty(chosen, vector.dtype)
+                if want == "probability"
+                else chosen.astype(np.float64)
+            )
     numbers = response.encode(vector) if is_text(vector) else as_numbers(vector)
-    return _of_truth(numbers, y, response) if want == "probability" else numbers
+    if want != "probability":
+        return numbers
+    if ((numbers < 0) | (numbers > 1)).any():
+        raise ValueError("LogLoss needs probabilities, and a model gives values outside [0, 1]")
+    return _kept_from_certainty(_of_truth(numbers, y, response), vector.dtype)
+
+
+def _as_places(labels: Array, response: Response) -> Floats:
+    """Return each label's place among the training labels: -1 for another label, NaN for none."""
+    places = np.maximum(response.places(labels), -1).astype(np.float64)
+    if labels.dtype.kind == "f" and (np.nan_to_num(labels[places < 0]) % 1).any():
+        raise ValueError(
+            "a model never predicts labels alone: it gives a probability or a score, and Accuracy "
+            "needs labels, so threshold it first"
+        )
+    return np.where(is_present(labels), places, np.nan)
 
 
 def _of_truth(higher: Floats, y: Array, response: Response) -> Floats:
     """Turn the probability of the higher label into that of the true one."""
     response.require_binary("LogLoss")
     return np.where(response.is_positive(y), higher.T, 1 - higher.T).T
+
+
+def _kept_from_certainty(probabilities: Array, dtype: Any) -> Floats:
+    """Keep probabilities one rounding step of their `dtype` from 0 and 1, as scikit-learn does."""
+    step = float(np.finfo(dtype if np.dtype(dtype).kind == "f" else np.float64).eps)
+    return np.clip(probabilities.astype(np.float64), step, 1 - step)
+
+
+def provenances(model: Any) -> Iterator[Provenance]:
+    """Yield the rows of each fit of ours within a model, such as a step of a pipeline."""
+    if isinstance(found := getattr(model, "provenance", None), Provenance):
+        yield found
+    inner = [getattr(model, name, None) for name in ("model_", "best_estimator_", "__self__")]
+    steps = getattr(model, "steps", None)
+    for part in (
+        [*inner, *(step[-1] for step in steps if isinstance(step, tuple))]
+        if isinstance(steps, list)
+        else inner
+    ):
+        if part is not None and part is not model:
+            yield from provenances(part)

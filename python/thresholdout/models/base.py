@@ -11,6 +11,7 @@ from ..data.encoding import Encoding
 from ..data.features import Design, Tabular
 from ..data.overlap import Sketch
 from ..data.preprocessor import Preprocessor, Training, encode
+from ..data.provenance import Provenance
 from ..data.table import Table
 from ..data.variants import Variants
 from ..support.arrays import Floats, Indices
@@ -98,6 +99,7 @@ class Model(ABC):
     fits_target = False  # whether scores are in the target's own units, rather than log odds
     covariates: CovariateEffects | None = None
     out_of_fold: OutOfFold | None = None
+    provenance: Provenance | None = None  # of a model that the library fitted
 
     def predict(self, X: Any) -> Floats:
         """Return the scores of some rows. Named columns are matched by name and allele.

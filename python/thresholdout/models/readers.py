@@ -70,9 +70,11 @@ def readers_for(code: Any, train: Training, columns: Any = None) -> list[Reader]
     if train.data.features is None:
         return [NoReader()]
     variants = train.design.variants
-    chosen = None if columns is None else variants.resolve(columns)
     fitted_on = _feature_names(code)
     features = train.data.features
+    if isinstance(features, Tabular) and (names := _text_among(columns, features)):
+        return [FrameReader(names)]
+    chosen = None if columns is None else variants.resolve(columns)
     if not isinstance(features, Tabular):
         if fitted_on is not None and chosen is None and variants.given is not None:
             spelled = _spelled_as(fitted_on, list(variants.given))
@@ -99,6 +101,16 @@ def readers_for(code: Any, train: Training, columns: Any = None) -> list[Reader]
         assert isinstance(part.features, Tabular)
         return [MatrixReader(chosen), FrameReader(part.features.table.names)]
     return [FrameReader(features.table.names), MatrixReader()]
+
+
+def _text_among(columns: Any, features: Tabular) -> list[str] | None:
+    """Return `columns` if they name a text column whole, which only the frame has."""
+    names = np.atleast_1d(np.asarray([] if columns is None else columns)).tolist()
+    return (
+        [features.table.find(name) for name in names]
+        if any(name in features.table.text for name in names)
+        else None
+    )
 
 
 def _feature_names(model: Any) -> list[str] | None:

@@ -1,7 +1,8 @@
-"""Running a user's code on rows: checked on the training set, and contained on the holdout."""
+"""Running a user's code on rows: checked on the training set, and silent on the holdout."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,25 @@ import numpy as np
 from ..data.preprocessor import Encoded, Training
 from ..data.register import OPEN_GUARDS
 from ..matrix.block import DECODED_CELLS
-from ..support.arrays import Array, slices
+from ..support.arrays import Array
 from .readers import At, Reader, read_only
 
 # Rows are handed over in blocks of at most this size, which is about the last-level cache.
 BLOCK_BYTES = 1 << 25
 # The first call has this many rows: enough to show a shape, and cheap for any model.
 PROBE_ROWS = 16
+# Some code fails on so few, as statsmodels' `add_constant` does where a column happens to be
+# constant. This many make that unlikely for any column that a model could use.
+SECOND_PROBE_ROWS = 1024
 # A batch of another size may take another BLAS path, which moves an f32 result by less than this.
 ROUNDING = 1e-4
+# Rounding can still flip a value that lies on an edge, in this many of the 70 rows that are
+# checked.
+EDGE_FLIPS = 2
+
+
+class HoldoutFailure(Exception):
+    """Something failed on rows that are not free to look at. It carries nothing of them."""
 
 
 class RowFunction:
@@ -36,22 +47,21 @@ class RowFunction:
     ) -> None:
         self.function, self.what, self.owner = function, what, owner
         self.width = 0
-        count = min(PROBE_ROWS, len(train) // 2)
-        self.reader, self._probe = self._first_that_works(readers, train, count)
+        self.reader, self._probe = self._first_that_works(readers, train)
         self.width = self._probe.shape[1]
-        if self.width == count:
+        if self.width == len(self._probe):
             # Probably a broadcast of rows against rows, which would be huge on a whole block.
-            self._call(self.reader, train, slice(0, count - 1))
+            self._call(self.reader, train, slice(0, self.width - 1))
 
-    def _first_that_works(
-        self, readers: Sequence[Reader], train: Training, count: int
-    ) -> tuple[Reader, Array]:
-        failures = []
-        for reader in readers:
-            try:
-                return reader, self._call(reader, train, slice(0, count))
-            except Exception as failure:
-                failures.append(failure)
+    def _first_that_works(self, readers: Sequence[Reader], train: Training) -> tuple[Reader, Array]:
+        failures: list[Exception] = []
+        for count in (min(PROBE_ROWS, len(train) // 2), min(SECOND_PROBE_ROWS, len(train))):
+            failures.clear()
+            for reader in readers:
+                try:
+                    return reader, self._call(reader, train, slice(0, count))
+                except Exception as failure:
+                    failures.append(failure)
         for other in failures[1:]:
             failures[0].add_note(f"With the rows in their other form, it failed too: {other!r}")
         try:
@@ -83,7 +93,9 @@ class RowFunction:
 
     def _slices(self, rows: Encoded) -> Iterator[slice]:
         height = min(DECODED_CELLS // self.width, BLOCK_BYTES // max(rows.row_bytes, 1))
-        return slices(len(rows), max(height, 2 * PROBE_ROWS))
+        # Blocks are of one size, so that the last is not a handful of rows.
+        count = max(len(rows) // max(height, len(self._probe)), 1)
+        return starmap(slice, pairwise(len(rows) * at // count for at in range(count + 1)))
 
     def training_blocks(self, train: Training) -> Iterator[Array]:
         """Yield the values of the training rows. Any failure is the user's to see."""
@@ -110,16 +122,23 @@ class RowFunction:
             generator.choice(len(values), min(size, len(values)), replace=False)
             for size in [2, 3, 5, 8] * 3
         )
-        batches = [np.sort(batch) for batch in (order[:8], order[-8:], *drawn)]
+        changes = []
         with OPEN_GUARDS.silence():
-            again = np.vstack([self._call(self.reader, train, batch) for batch in batches]).astype(
-                float
+            size = np.nan_to_num(values[:SECOND_PROBE_ROWS].astype(float), posinf=0, neginf=0).std(
+                axis=0
             )
-            before = values[np.concatenate(batches)].astype(float)
-            size = np.nan_to_num(before, posinf=0, neginf=0).std(axis=0)
-            changed = ~np.isclose(again, before, ROUNDING / 10, ROUNDING * size, equal_nan=True)
-        # Rounding can still flip a rare value that lies on an edge.
-        if changed.sum(axis=0).max() > 2:
+            for batch in map(np.sort, (order[:8], order[-8:], *drawn)):
+                try:
+                    again = self._call(self.reader, train, batch).astype(float)
+                except Exception:
+                    continue  # It needs more rows, and a holdout's blocks have them.
+                before = values[batch].astype(float)
+                changed = ~np.isclose(again, before, ROUNDING / 10, ROUNDING * size, equal_nan=True)
+                # A value that only a few rows have cannot change more often than that.
+                is_rare = before[:, 0] != values[order[len(order) // 2], 0]
+                lost = batch.size == 8 and 0 < is_rare.sum() < 3 and changed[is_rare, 0].all()
+                changes.append(changed.sum(axis=0) + EDGE_FLIPS * lost)
+        if changes and np.sum(changes, axis=0).max() > EDGE_FLIPS:
             raise ValueError(
                 f"{self.what} is not row-wise: its value for a training row changes with the other "
                 "rows of the batch, or at random; fit any mean, scale or rank on the "
@@ -127,15 +146,28 @@ class RowFunction:
             )
 
     def blocks(self, rows: Encoded) -> Iterator[Array]:
-        """Yield the values of rows that must cause no error. Where the function fails, NaN."""
-        return (self._contained(rows, block) for block in self._slices(rows))
+        """Yield the values of rows whose errors must not be seen.
 
-    def _contained(self, rows: Encoded, at: slice) -> Array:
+        Raises `HoldoutFailure` if the function fails. A private guard cannot tell even that, so
+        there the rows on which it fails are found, and get NaN.
+        """
+        for block in self._slices(rows):
+            values = self._contained(rows, block)
+            if values is None:
+                raise HoldoutFailure
+            yield values
+
+    def _contained(self, rows: Encoded, at: slice) -> Array | None:
         try:
             return self._call(self.reader, rows, at)
         except Exception:
+            if not rows.private:
+                return None
             if at.stop - at.start == 1:
                 return np.full((1, self.width), np.nan)
         middle = (at.start + at.stop) // 2
-        halves = slice(at.start, middle), slice(middle, at.stop)
-        return np.vstack([self._contained(rows, half) for half in halves])
+        halves = (
+            self._contained(rows, half)
+            for half in (slice(at.start, middle), slice(middle, at.stop))
+        )
+        return np.vstack([half for half in halves if half is not None])

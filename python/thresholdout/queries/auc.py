@@ -12,20 +12,20 @@ from ..mechanisms.thresholdout import Expected, Observed
 from ..models.adapters import Predictors
 from ..support.arrays import Flags, Floats
 from .base import Prepared, PreparedClaims, Subject
-from .measure import Measure, less_baseline
+from .measure import Measure, less_baseline, require_numbers
 
 
 class Ranking(NamedTuple):
     """Models whose scores rank rows."""
 
     predictors: Predictors
-    fill: Floats  # the training median, for a row on which a model fails
     paired: bool
 
     def scores(self, rows: Encoded) -> tuple[Floats, Flags]:
         """Return each model's scores, and which rows have the higher label."""
         scores = self.predictors.predict(rows)
-        return np.where(np.isnan(scores), self.fill, scores), rows.response.is_positive(rows.data.y)
+        require_numbers(scores)
+        return scores, rows.response.is_positive(rows.data.y)
 
 
 class AllPairs(NamedTuple):
@@ -79,7 +79,7 @@ class AUC(Measure):
         train.response.require_binary("AUC")
         adapted = self._adapt(train)
         subject = self._subject(adapted)._replace(discloses_label_counts=True)
-        ranking = Ranking(adapted.predictors, np.median(adapted.training, axis=0), self.is_paired)
+        ranking = Ranking(adapted.predictors, self.is_paired)
         return subject, ranking, adapted.training, train.response.is_positive(train.data.y)
 
     @override

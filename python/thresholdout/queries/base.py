@@ -18,7 +18,10 @@ class Payload(Protocol[Result_co]):
     """What to work out on the holdout. The training rows have fixed all of its constants."""
 
     def evaluate(self, rows: Encoded) -> Result_co:
-        """Work it out. Only a custodian calls this, and no holdout value may cause an error."""
+        """Work it out. On a holdout only a custodian calls this.
+
+        The one error that the rows' values may cause is `HoldoutFailure`.
+        """
 
 
 class Ratio(NamedTuple):
@@ -27,6 +30,7 @@ class Ratio(NamedTuple):
     anchor: Floats | float  # the value that an error in the variance leaves unmoved
     error: float  # how far off the variance may be, as a factor
     limits: tuple[float, float]
+    slack: float = 0.0  # what an error in the covariates' fit may add
 
     @staticmethod
     def of(train: Training, anchor: Floats | float, limits: tuple[float, float]) -> "Ratio":
@@ -34,10 +38,25 @@ class Ratio(NamedTuple):
         spread = max(train.response.kurtosis - 1, 2)
         return Ratio(anchor, math.exp(3 * math.sqrt(spread / train.samples.units)), limits)
 
+    def adjusted(self, train: Training) -> "Ratio":
+        """Allow also for covariates that were fitted on the training rows.
+
+        With k of them on n rows, residuals are too small there by (n - k) / n, and too large on new
+        rows by (n + k) / n. The errors of two fits add a product with a variance of 2 k / n^2 at
+        most.
+        """
+        covariates = train.basis.shape[1]
+        left = max(train.samples.units - covariates - 1, 1)
+        error = self.error * (1 + 2 * covariates / left)
+        return self._replace(error=error, slack=3 * math.sqrt(2 * covariates) / left)
+
     def widened(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Return the ends of intervals that allow for that error."""
         factors = np.array([[self.error], [1 / self.error]])
-        lows, highs = (self.anchor + factors * (end - self.anchor) for end in (low, high))
+        lows, highs = (
+            self.anchor + factors * (end - self.anchor)
+            for end in (low - self.slack, high + self.slack)
+        )
         return np.clip(lows.min(axis=0), *self.limits), np.clip(highs.max(axis=0), *self.limits)
 
 
@@ -46,7 +65,8 @@ class Subject(NamedTuple):
 
     kind: str  # queries of one kind share the counts that set thresholds and charges
     names: Callable[[], Array]  # made only if they are read: there may be a million
-    model: str = ""  # for the log
+    description: str = ""  # of the models, for the log
+    models: tuple[Any, ...] = ()  # the user's own objects
     greater_is_better: bool = True
     discloses_label_counts: bool = False
 
@@ -57,7 +77,7 @@ class Prepared(NamedTuple):
     subject: Subject
     expected: Expected
     payload: Payload[Observed]
-    clipped: bool = False  # whether the training rows chose bounds that the values can pass
+    clipped: bool = False  # whether values may have been cut off at the bounds
     ratio: Ratio | None = None
 
 
@@ -69,6 +89,7 @@ class PreparedClaims(NamedTuple):
     low: Floats
     high: Floats
     payload: Payload[Floats]  # gives the holdout's units, in the order of play
+    follows: bool = False  # whether the bounds must follow the holdout
 
 
 class Query(ABC):

@@ -1,12 +1,14 @@
 """The payload of `confirm` on columns. `docs/guarantees.md` shows why the bets hold their level."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _core
-from ..data.covariates import clip_wide
+from ..data.covariates import clip_wide, residual
 from ..data.preprocessor import Encoded, Training
+from ..data.vectors import as_numbers
 from ..matrix.block import DECODED_CELLS
 from ..mechanisms.confirmation import Cohort, order_of_play
 from ..support.arrays import Flags, Floats, Indices, slices
@@ -14,6 +16,14 @@ from ..support.arrays import Flags, Floats, Indices, slices
 # A direction of the covariates below this share of the largest is rounding error, as when a level
 # does not occur in the holdout.
 NEGLIGIBLE = 1e-9
+
+
+# Each continuous covariate gets hinges at up to this many quantiles. In simulation, seven took the
+# share of runs with a false hit under curved confounding from 39 to 97% down to 2 to 6%.
+HINGES = 7
+# Hinges stop when all covariates would take this share of the holdout's units, which is about the
+# share of its level that they then cost.
+MOST_SHARE = 0.05
 
 
 class ColumnBets(NamedTuple):
@@ -28,8 +38,9 @@ class ColumnBets(NamedTuple):
         """Return the verdict on each column."""
         train, response = self.train, self.train.response
         target = np.nan_to_num(clip_wide(rows.y, *response.range), nan=response.mean)
-        training, holdout = _cohort(train, train.y), _cohort(rows, target)
-        verdicts = []
+        hinges = Hinges.fit(train, rows.samples.units)
+        training, holdout = _cohort(train, train.y, hinges), _cohort(rows, target, hinges)
+        skewed, verdicts = not response.binary and _is_skewed(train), []
         for part in slices(len(self.columns), DECODED_CELLS // max(len(train), len(rows))):
             verdicts.append(
                 _core.confirm_columns(
@@ -38,7 +49,8 @@ class ColumnBets(NamedTuple):
                     signs=self.signs[part],
                     levels=self.levels[part],
                     binary=response.binary,
-                    covariates=train.basis.shape[1],
+                    skewed=skewed,
+                    covariates=train.basis.shape[1] + sum(len(hinge.knots) for hinge in hinges),
                 )
             )
         return np.concatenate(verdicts)
@@ -48,14 +60,62 @@ def _cells(rows: Encoded, columns: Indices) -> Floats:
     return np.ascontiguousarray(rows.design.take(columns).T)
 
 
-def _cohort(rows: Encoded, target: Floats) -> Cohort:
+def _is_skewed(train: Training) -> bool:
+    """Tell whether what the covariates leave of the target is skewed, by three standard errors."""
+    left = residual(train.y, train.basis)
+    return bool(abs(np.mean(left**3)) > 3 * math.sqrt(6 / len(left)) * left.std() ** 3)
+
+
+class Hinges(NamedTuple):
+    """Where a continuous covariate's effect may bend: at its training quantiles."""
+
+    name: str
+    knots: Floats
+    low: float
+    high: float
+
+    @staticmethod
+    def fit(train: Training, units: int) -> "list[Hinges]":
+        """Give each continuous covariate as many as a holdout of this many units can afford."""
+        if (table := train.samples.covariates) is None:
+            return []
+        columns = {
+            name: as_numbers(table[name])
+            for name in table.numeric
+            if len(np.unique(table[name])) > 2
+        }
+        spare = MOST_SHARE * units - train.basis.shape[1]
+        count = int(np.clip(spare // max(len(columns), 1), 0, HINGES))
+        cuts = np.arange(1, count + 1) / (count + 1)
+        return [
+            Hinges(
+                name,
+                np.unique(np.quantile(values, cuts, method="lower")),
+                values.min(),
+                values.max(),
+            )
+            for name, values in columns.items()
+        ]
+
+    def apply(self, rows: Encoded) -> Floats:
+        """Return how far each row's covariate lies past each knot."""
+        assert rows.samples.covariates is not None
+        values = clip_wide(as_numbers(rows.samples.covariates[self.name]), self.low, self.high)
+        return np.nan_to_num(np.maximum(values[:, None] - self.knots, 0) / (self.high - self.low))
+
+
+def _cohort(rows: Encoded, target: Floats, hinges: list[Hinges]) -> Cohort:
     groups, units = rows.samples.groups, rows.samples.units
     turns = np.empty(units, np.int64)
     turns[order_of_play(units)] = np.arange(units)
     weights = np.ones(len(rows)) if groups is None else 1 / groups.sizes[groups.codes]
     root = np.sqrt(weights)[:, None]
     vectors, sizes, _ = np.linalg.svd(
-        root * np.column_stack([np.ones(len(rows)), rows.basis]), full_matrices=False
+        root
+        * np.column_stack(
+            [np.ones(len(rows)), rows.basis, *(hinge.apply(rows) for hinge in hinges)]
+        ),
+        full_matrices=False,
     )
     return Cohort(
         cells=np.empty(0),

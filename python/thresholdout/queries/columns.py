@@ -36,7 +36,7 @@ class ColumnQuery(Query):
 
 def _observed(rows: Encoded, mean: Floats, square: Floats) -> Observed:
     return Observed(
-        mean, square, rows.samples.units, DOUBLE_ROUNDING if rows.exact else SINGLE_ROUNDING
+        mean, square, rows.samples.units, DOUBLE_ROUNDING if rows.private else SINGLE_ROUNDING
     )
 
 
@@ -95,7 +95,7 @@ class ClippedMeans(NamedTuple):
     def evaluate(self, rows: Encoded) -> Observed:
         """Return the moments of each clipped column."""
         request = _unit_request(rows)._replace(
-            centre=self.centre, clip=(self.low, self.high), exact=rows.exact
+            centre=self.centre, clip=(self.low, self.high), exact=rows.private
         )
         offset, square = _averages(rows.design.sums(request, self.columns), len(rows))
         return _observed(
@@ -168,7 +168,11 @@ class Correlations(ColumnQuery):
         target = StandardTarget(train.y @ basis / len(train), y_scale, least, most, longest)
         payload = ClippedProducts(columns, centre, clip, slopes, scale, target, mean)
         return Prepared(
-            subject, expected, payload, clipped=True, ratio=Ratio.of(train, 0.0, (-1, 1))
+            subject,
+            expected,
+            payload,
+            clipped=True,
+            ratio=Ratio.of(train, 0.0, (-1, 1)).adjusted(train),
         )
 
 
@@ -207,7 +211,7 @@ class ClippedProducts(NamedTuple):
     def evaluate(self, rows: Encoded) -> Observed:
         """Return the moments of each standard column times the standard target."""
         products = _Products(rows, *self.target.apply(rows))
-        request = Request(products.vectors, 1, self.centre, self.clip, exact=rows.exact)
+        request = Request(products.vectors, 1, self.centre, self.clip, exact=rows.private)
         mean, square = products.moments(
             rows.design.sums(request, self.columns), self.slopes, self.scale
         )

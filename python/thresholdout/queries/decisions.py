@@ -89,9 +89,8 @@ class Cost(_OfOneModel):
             self.rule.apply(adapted.training, train),
             Scored(adapted.predictors, self.rule, False),
         )
-        return RowValues(
-            subject, [training], source, as_bounds((0, max(self.rule.prices)), len(cutoffs))
-        )
+        bounds = as_bounds((0, max(self.rule.prices)), len(cutoffs))
+        return self._row_values(train, subject, source, training, bounds, natural=True)
 
 
 class CalibrationTerms(NamedTuple):
@@ -149,17 +148,15 @@ class Calibration(_OfOneModel):
             raise ValueError("the predictions are constant, so they have no calibration line")
         rule = CalibrationTerms(fitted.mean(), fitted.var(), *quantile_bins(fitted, self.bins))
         training = rule.apply(adapted.training, train)
-        low, high = bounds_with_headroom(training)
+        low, high = bounds_with_headroom(training, 1.0)
         # A model that memorises has no training errors to size the bounds by.
         if (
             np.var(train.y - fitted) < MEMORISED * train.response.variance
             and self.out_of_fold is None
         ):
             errors = np.random.default_rng(0).permutation(train.y) - fitted
-            blind = bounds_with_headroom(rule.of_errors(adapted.training, errors[:, None]))
+            blind = bounds_with_headroom(rule.of_errors(adapted.training, errors[:, None]), 1.0)
             low, high = np.minimum(low, blind[0]), np.maximum(high, blind[1])
         names = ["intercept", "slope", *(f"mean at {centre:.4g}" for centre in rule.centres)]
         source = Scored(adapted.predictors, rule, False)
-        return RowValues(
-            self._subject(adapted, names), [training], source, (low, high), clipped=True
-        )
+        return self._row_values(train, self._subject(adapted, names), source, training, (low, high))

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -10,12 +10,16 @@ from typing_extensions import override
 from ..data.preprocessor import Encoded, Training
 from ..data.response import Response
 from ..support.arrays import Array, Floats
-from .base import Ratio, as_bounds
+from ..support.text import listed
+from .base import Ratio
 from .measure import Measure, Rule, Scored, bounds_with_headroom, less_baseline
 from .rows import RowQuery, RowValues
 
-# The least probability that a model is taken to give, which bounds the log loss at 13.8.
-LEAST_PROBABILITY = 1e-6
+# The log loss of a probability of one in a million, as a model that memorises may give.
+MEMORISED_LOG_LOSS = -math.log(1e-6)
+# A model is refused if more than this share of its training predictions are no label of the target.
+# A tie that gives 0 between -1 and 1 is far rarer, and labels in another coding far commoner.
+MOST_STRANGE = 0.1
 # A model whose training loss is below this share of a constant's may have memorised its rows. A
 # model that has not is only given wider bounds than it needs.
 MEMORISED = 0.5
@@ -60,27 +64,32 @@ class Accuracy(Measure, RowQuery):
     @override
     def _values(self, train: Training) -> RowValues:
         adapted = self._adapt(train)
-        if (strange := adapted.training.max(axis=0) < 0).any():
+        if (strange := np.mean(adapted.training < 0, axis=0) > MOST_STRANGE).any():
             raise ValueError(
-                f"model {strange.argmax()} never predicts one of the target's labels; "
-                "Accuracy needs labels, so threshold a score first"
+                f"model {strange.argmax()} predicts much that is none of the target's labels, "
+                f"{listed(train.response.labels, 4)}; Accuracy needs those, so recode or threshold "
+                "it"
             )
         source = Scored(adapted.predictors, Correct(), self.is_paired)
         training = source.values(adapted.training, train)
-        return RowValues(
-            self._subject(adapted), [training], source, self._unit_bounds(len(adapted.names))
+        bounds = self._unit_bounds(len(adapted.names))
+        return self._row_values(
+            train, self._subject(adapted), source, training, bounds, natural=True
         )
 
 
 class Loss(Measure, RowQuery):
-    """A loss has no bound of its own, so it is clipped: to `bounds`, or by the training rows."""
+    """A loss has no bound of its own, so the training rows give one, which follows the holdout."""
 
     greater_is_better = False
-    rule: ClassVar[Rule]
 
     def __init__(self, model: Any, *, bounds: Any = None, **options: Any) -> None:
         super().__init__(model, **options)
         self.bounds = bounds
+
+    @abstractmethod
+    def _rule(self, response: Response) -> Rule:
+        """Return the loss of a row."""
 
     @abstractmethod
     def _of_constant(self, response: Response) -> float:
@@ -93,16 +102,18 @@ class Loss(Measure, RowQuery):
     @override
     def _values(self, train: Training) -> RowValues:
         adapted = self._adapt(train)
-        losses = self.rule.apply(adapted.training, train)
+        rule = self._rule(train.response)
+        losses = rule.apply(adapted.training, train)
         training = less_baseline(losses, self.is_paired)
-        low, high = bounds_with_headroom(training)
+        low, high = bounds_with_headroom(training, self._of_constant(train.response))
         high = np.maximum(
             np.maximum(-low, high) if self.is_paired else high, self._least_bound(losses, train)
         )
         low = -high if self.is_paired else np.zeros_like(high)
-        bounds = (low, high) if self.bounds is None else as_bounds(self.bounds, len(low))
-        source = Scored(adapted.predictors, self.rule, self.is_paired)
-        return RowValues(self._subject(adapted), [training], source, bounds, clipped=True)
+        source = Scored(adapted.predictors, rule, self.is_paired)
+        return self._row_values(
+            train, self._subject(adapted), source, training, (low, high), given=self.bounds
+        )
 
     def _least_bound(self, losses: Floats, train: Training) -> Floats:
         """Leave room for a model whose small training loss may say nothing of new rows."""
@@ -116,23 +127,26 @@ class Loss(Measure, RowQuery):
 
 
 class Squared(NamedTuple):
-    """The squared error."""
+    """The squared error, over `scale`."""
+
+    scale: float = 1.0
 
     def apply(self, predicted: Array, rows: Encoded) -> Array:
         """Return the value of each row."""
         errors = predicted - rows.y[:, None]
-        return np.asarray(np.square(errors, out=errors))
+        np.square(errors, out=errors)
+        return np.asarray(errors if self.scale == 1 else errors / self.scale)
 
 
 class SquaredError(Loss):
-    """The mean squared error.
+    """The mean squared error. For a classifier, that is the Brier score.
 
     Parameters
     ----------
     model, baseline, columns, out_of_fold
         As for `Accuracy`.
     bounds : (low, high), optional
-        What each row's loss is clipped to. By default the training rows choose.
+        Clip each row's loss to these, for a narrower interval. By default nothing is clipped.
 
     Examples
     --------
@@ -142,7 +156,15 @@ class SquaredError(Loss):
     1
     """
 
-    rule = Squared()
+    # A classifier's label is no quantity, so it is judged by its probabilities.
+    wants = "expected"
+
+    @override
+    def _rule(self, response: Response) -> Rule:
+        """Give classifiers the Brier score, however their two labels are coded."""
+        models = [*self.models.values(), *([] if self.baseline is None else [self.baseline])]
+        is_brier = response.binary and all(hasattr(model, "predict_proba") for model in models)
+        return Squared(float(np.ptp(response.range)) ** 2 if is_brier else 1.0)
 
     @override
     def _of_constant(self, response: Response) -> float:
@@ -177,7 +199,9 @@ class AbsoluteError(Loss):
     0.8
     """
 
-    rule = Absolute()
+    @override
+    def _rule(self, response: Response) -> Rule:
+        return Absolute()
 
     @override
     def _of_constant(self, response: Response) -> float:
@@ -193,11 +217,11 @@ class Surprise(NamedTuple):
 
     def apply(self, predicted: Array, rows: Encoded) -> Array:
         """Return the value of each row."""
-        return np.asarray(-np.log(np.clip(predicted, LEAST_PROBABILITY, 1)))
+        return np.asarray(-np.log(predicted))
 
 
 class LogLoss(Loss):
-    """The mean of -ln(the probability given to the true label), which is taken to be at least 1e-6.
+    """The mean of -ln(the probability given to the true label).
 
     Parameters
     ----------
@@ -213,7 +237,10 @@ class LogLoss(Loss):
     """
 
     wants = "probability"
-    rule = Surprise()
+
+    @override
+    def _rule(self, response: Response) -> Rule:
+        return Surprise()
 
     @override
     def _of_constant(self, response: Response) -> float:
@@ -221,20 +248,28 @@ class LogLoss(Loss):
 
     @override
     def _of_memoriser(self, response: Response) -> float:
-        # It gives probabilities near 0 and 1, and on new rows is often wrong.
-        return -math.log(LEAST_PROBABILITY)
+        return MEMORISED_LOG_LOSS
 
 
 class Explained(NamedTuple):
-    """The first-order part of R2 about its training value, which unlike R2 is a mean of rows."""
+    """R2 is a ratio, and no mean of rows. These values are its linear part, and their mean is R2.
 
-    unexplained: Floats  # for each model, one less the training R2
+    A private guard cannot expand about the holdout's own moments, so it is given the training ones.
+    """
+
+    unexplained: Floats | None = None  # for each model, one less the training R2
 
     def apply(self, predicted: Array, rows: Encoded) -> Array:
         """Return the value of each row."""
-        spread = np.square(rows.y - rows.response.mean)[:, None]
-        excess = self.unexplained * spread - Squared().apply(predicted, rows)
-        return np.asarray(1 - self.unexplained + excess / rows.response.variance)
+        errors, unexplained = Squared().apply(predicted, rows), self.unexplained
+        mean, variance = rows.response.mean, rows.response.variance
+        if unexplained is None:
+            mean, variance = rows.y.mean(), rows.y.var()
+            unexplained = errors.mean(axis=0) / variance
+        errors -= unexplained * np.square(rows.y - mean)[:, None]
+        errors /= -variance
+        errors += 1 - unexplained
+        return errors
 
 
 class R2(SquaredError):
@@ -259,17 +294,16 @@ class R2(SquaredError):
     @override
     def _values(self, train: Training) -> RowValues:
         adapted, variance = self._adapt(train), train.response.variance
-        losses = self.rule.apply(adapted.training, train)
-        source = Scored(
-            adapted.predictors, Explained(losses.mean(axis=0) / variance), self.is_paired
-        )
+        losses = Squared().apply(adapted.training, train)
+        rule = Explained(losses.mean(axis=0) / variance if train.private else None)
+        source = Scored(adapted.predictors, rule, self.is_paired)
         training = source.values(adapted.training, train)
         mean, least = training.mean(axis=0), self._least_bound(losses, train) / variance
-        low, high = bounds_with_headroom(training)
-        low, high = (
-            np.minimum(low, mean - least),
-            np.maximum(high, least) if self.is_paired else high,
+        low, high = bounds_with_headroom(training, 1.0)
+        bounds = np.minimum(low, mean - least), np.maximum(high, least) if self.is_paired else high
+        values = self._row_values(
+            train, self._subject(adapted), source, training, bounds, given=self.bounds
         )
-        bounds = (low, high) if self.bounds is None else as_bounds(self.bounds, len(low))
-        ratio = Ratio.of(train, mean, (-np.inf, np.inf if self.is_paired else 1))
-        return RowValues(self._subject(adapted), [training], source, bounds, True, ratio)
+        return values._replace(
+            ratio=Ratio.of(train, mean, (-np.inf, np.inf if self.is_paired else 1))
+        )

@@ -14,6 +14,7 @@ from ..data.dataset import Dataset
 from ..data.features import Design
 from ..data.names import require_distinct
 from ..data.preprocessor import Training
+from ..data.provenance import Provenance
 from ..io.lists import read_weights
 from ..io.write import write_table
 from ..models.base import CovariateEffects, Inputs, OutOfFold
@@ -123,7 +124,7 @@ def fit_score(
     score.out_of_fold = OutOfFold(
         OutOfFold.digest_of(train), train.response.mean + unseen * scale + adjustment
     )
-    score.single = single
+    score.single, score.provenance = single, Provenance.of(data)
     return score
 
 

@@ -12,6 +12,7 @@ from ..data.covariates import CovariateBasis
 from ..data.features import Design
 from ..data.names import Names
 from ..data.preprocessor import Preprocessor
+from ..data.provenance import Provenance
 from ..io.write import write_table
 from ..models.base import CovariateEffects, Inputs, Model
 from ..support.arrays import Floats, Indices
@@ -51,6 +52,7 @@ class Path(NamedTuple):
     triangle: Floats
     mean: float
     cutoff: float
+    provenance: Provenance
 
     @staticmethod
     def of(fit: Fit) -> "Path":
@@ -66,6 +68,7 @@ class Path(NamedTuple):
             triangle=fit.triangle(),
             mean=train.response.mean,
             cutoff=train.response.cutoff,
+            provenance=Provenance.of(train.data),
         )
 
     @property
@@ -81,7 +84,7 @@ class NestedFits(Model):
 
     def __init__(self, path: Path, sizes: list[int], *, single: bool) -> None:
         self._path, self.single = path, single
-        self.inputs, self.cutoff = path.inputs, path.cutoff
+        self.inputs, self.cutoff, self.provenance = path.inputs, path.cutoff, path.provenance
         self.names = [counted(size, "term") for size in sizes]
         slopes = np.zeros((len(path.centre), len(sizes)))
         for at, size in enumerate(sizes):

@@ -82,6 +82,11 @@ impl Account {
     }
 
     #[getter]
+    fn can_answer(&self) -> bool {
+        self.0.overfits_left() > 0 && self.0.queries_left() > 0
+    }
+
+    #[getter]
     fn closed(&self) -> bool {
         self.0.closed
     }

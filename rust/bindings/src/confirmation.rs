@@ -125,7 +125,8 @@ impl Cohort<'_> {
 }
 
 #[pyfunction]
-#[pyo3(signature = (*, training, holdout, signs, levels, binary, covariates))]
+#[pyo3(signature = (*, training, holdout, signs, levels, binary, skewed, covariates))]
+#[expect(clippy::too_many_arguments, reason = "each is a keyword")]
 pub fn confirm_columns<'py>(
     py: Python<'py>,
     training: Cohort,
@@ -133,11 +134,12 @@ pub fn confirm_columns<'py>(
     signs: Array,
     levels: Array,
     binary: bool,
+    skewed: bool,
     covariates: usize,
 ) -> Result<Vector<'py, bool>> {
     let (runtime, training, holdout) = (runtime(py)?, training.borrow()?, holdout.borrow()?);
     let (signs, levels) = (entries(&signs)?, entries(&levels)?);
-    let bets = independence::Bets { signs, levels, binary, covariates };
+    let bets = independence::Bets { signs, levels, binary, skewed, covariates };
     let verdicts =
         py.detach(|| independence::confirm_columns(&runtime, &training, &holdout, &bets));
     Ok(verdicts?.into_pyarray(py))

@@ -2,6 +2,7 @@
 
 mod account;
 mod confirmation;
+mod disclosures;
 mod mechanisms;
 mod scans;
 mod statistics;
@@ -73,6 +74,8 @@ mod _core {
     use super::confirmation::{
         Confirmed, Levels, charge_columns, column_levels, confirm_claims, confirm_columns,
     };
+    #[pymodule_export]
+    use super::disclosures::{Counted, Followed, charge_failure, count_values, follow_bounds};
     #[pymodule_export]
     use super::mechanisms::{
         Answered, Intervals, answer, each_epsilon, exceeds, intervals, laplace, typical_account,

@@ -25,6 +25,7 @@ pub struct Observed<'py> {
     mean: Array<'py>,
     square: Option<Array<'py>>,
     units: f64,
+    counts: Option<Array<'py>>,
     rounding: f64,
 }
 
@@ -100,6 +101,7 @@ pub fn answer(
             mean: entries(&observed.mean)?,
             square: optional(&observed.square)?,
             units: observed.units,
+            counts: optional(&observed.counts)?,
             rounding: observed.rounding,
             disclosure: disclosure.as_ref(),
         },

@@ -11,8 +11,10 @@ use crate::matrix::{Cell, DOSAGES, Dense, Genotypes, Order, Rows};
 use crate::tile::{Runtime, ranges};
 use crate::{Result, ensure};
 
-/// Columns in a task. Their hashes stay in the first-level cache while the rows stream past.
-const STRIP: usize = 4096;
+/// Columns in a task. Their hashes stay in the second-level cache while long runs of rows stream past.
+const STRIP: usize = 1 << 16;
+/// Rows that are read together, so that the hashes are loaded and stored once for all of them.
+const TOGETHER: usize = 8;
 
 pub trait ColumnHashes {
     /// Fills `out`, which holds zeros. `keys` has an entry for each selected row.
@@ -28,9 +30,9 @@ pub trait ColumnHashes {
 /// The canonical form of a cell is its f32, so that a cast from f64 changes nothing. Zero stays
 /// zero, so that a sparse matrix can skip it.
 #[inline(always)]
-fn scramble(value: f64) -> u32 {
+fn scramble(value: f32) -> u32 {
     // Adding zero turns -0 into 0.
-    let bits = if value.is_nan() { u32::MAX } else { (value as f32 + 0.0).to_bits() };
+    let bits = if value.is_nan() { u32::MAX } else { (value + 0.0).to_bits() };
     // One round of the "lowbias32" mixer fills the low bits, which a small whole number leaves empty.
     let mixed = (bits ^ (bits >> 16)).wrapping_mul(0x7feb_352d);
     mixed ^ (mixed >> 15)
@@ -79,10 +81,27 @@ impl<T: Cell> ColumnHashes for Dense<'_, T> {
 
 impl<T: Cell> Dense<'_, T> {
     #[inline(always)]
+    fn scrambled(&self, cell: T) -> u32 {
+        // An f32 holds any narrow cell exactly, and a vector has twice the lanes for it.
+        if size_of::<T>() > 4 {
+            return scramble(self.number(cell) as f32);
+        }
+        let value = cell.value() as f32;
+        scramble(if value == self.marker as f32 { f32::NAN } else { value })
+    }
+
+    #[inline(always)]
     fn hash_along_rows(&self, rows: Rows, keys: &[u32], first: usize, out: &mut [u32]) {
-        for (row, &key) in rows.iter().zip(keys) {
-            for (hash, &cell) in out.iter_mut().zip(&self.line(row)[first..]) {
-                *hash = hash.wrapping_add(key.wrapping_mul(scramble(self.number(cell))));
+        for (group, keys) in keys.chunks(TOGETHER).enumerate() {
+            // A short last group repeats its last row, with a key of zero.
+            let line = |at: usize| self.line(rows.get(group * TOGETHER + at.min(keys.len() - 1)));
+            let lines: [&[T]; TOGETHER] = std::array::from_fn(|at| &line(at)[first..][..out.len()]);
+            let keys: [u32; TOGETHER] = std::array::from_fn(|at| *keys.get(at).unwrap_or(&0));
+            for (column, hash) in out.iter_mut().enumerate() {
+                for at in 0..TOGETHER {
+                    *hash =
+                        hash.wrapping_add(keys[at].wrapping_mul(self.scrambled(lines[at][column])));
+                }
             }
         }
     }
@@ -92,7 +111,7 @@ impl<T: Cell> Dense<'_, T> {
         for (hash, column) in out.iter_mut().zip(first..) {
             let mut sum = 0_u32;
             for (&cell, &key) in self.line(column).iter().zip(keys) {
-                sum = sum.wrapping_add(key.wrapping_mul(scramble(self.number(cell))));
+                sum = sum.wrapping_add(key.wrapping_mul(self.scrambled(cell)));
             }
             *hash = sum;
         }
@@ -124,7 +143,7 @@ impl ColumnHashes for Genotypes<'_> {
 impl Genotypes<'_> {
     #[inline(always)]
     fn hash_variants(&self, planes: &[Vec<u32>; 4], first: usize, out: &mut [u32]) {
-        let [two, missing, one, zero] = DOSAGES.map(scramble);
+        let [two, missing, one, zero] = DOSAGES.map(|dosage| scramble(dosage as f32));
         for (hash, column) in out.iter_mut().zip(first..) {
             let bytes = &self.bytes[column * self.stride()..][..self.stride()];
             let mut sum = 0_u32;

@@ -16,6 +16,12 @@ pub const UNLIMITED: u64 = 1 << 62;
 /// that a tenth costs them little, and it costs the sampling bound 0.1 nats.
 pub const SAMPLING_SHARE: f64 = 0.9;
 
+/// The weight that the code gives to all surprises of all rounds, beyond a total of 1. The noise
+/// leaves a quarter of its share of beta unused, and that pays for `exp(0.025) - 1` more of the rest.
+const SURPRISE_CHANCE: f64 = 0.025;
+/// The kinds of surprise: a failure on holdout rows, and rows with no value.
+const SURPRISES: f64 = 2.0;
+
 /// The count of ones among the bits of one kind that have been released.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -142,6 +148,26 @@ impl Account {
     /// rank the chance `1 / (rank (rank + 1))`, which sums to 1.
     pub fn charge_rank(&mut self, rank: f64, ties: f64) {
         self.nats += (ties * rank * (rank + 1.0)).ln();
+    }
+
+    /// Charges for whole numbers that are mostly zero: a flag for any that is not, then if so a flag
+    /// for each, and the size of those that are not. `kinds` name the tallies of the two flags.
+    pub fn charge_doublings(&mut self, kinds: [&str; 2], doublings: &[f64]) {
+        let ones = doublings.iter().filter(|&&count| count > 0.0).count() as u64;
+        let bits = doublings.len() as u64;
+        self.charge_bits(kinds[0], Tally { ones: ones.min(1), bits: bits.min(1) });
+        if ones > 0 {
+            self.charge_bits(kinds[1], Tally { ones, bits });
+        }
+        doublings
+            .iter()
+            .filter(|&&count| count > 0.0)
+            .for_each(|&count| self.charge_rank(count, 1.0));
+    }
+
+    /// Charges for an event of the next round whose absence is free, being all but certain.
+    pub fn charge_surprise(&mut self) {
+        self.charge_rank(self.round as f64 + 1.0, SURPRISES / SURPRISE_CHANCE);
     }
 
     pub fn disclose(&mut self, disclosure: Option<&Disclosure>) {

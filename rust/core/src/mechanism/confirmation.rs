@@ -18,7 +18,7 @@ const COLUMNS: &str = "columns";
 
 /// Claims that the population's mean of some values is better than `mark`.
 pub struct Claims<'a> {
-    /// For each claim, one value a training unit.
+    /// For each claim, one value a training unit. A unit that is left out has NaN.
     pub training: &'a [f64],
     /// For each claim, one value a holdout unit, in the order of play.
     pub holdout: &'a [f64],
@@ -49,16 +49,21 @@ pub fn confirm_claims(
     let (trained, units) = (training.len() / count, holdout.len() / count);
     let verdicts = runtime.map(holdout.len() * 64, 0..count, |at| {
         let (sign, worst) = if greater_is_better { (1.0, low[at]) } else { (-1.0, high[at]) };
-        let squares =
-            training[at * trained..][..trained].iter().map(|value| (value - mark).powi(2));
+        let gains = |values| gains_over(values, mark, sign);
+        let squares = gains(&training[at * trained..][..trained]).map(|gain| gain * gain);
         // The training rows may have missed a value at a bound, which one unit would have shown.
         let variance = squares.sum::<f64>().max((high[at] - low[at]).powi(2)) / trained as f64;
         let risk = (sign * (mark - worst)).max(0.0);
-        let gains = holdout[at * units..][..units].iter().map(|value| sign * (value - mark));
+        let gains = gains(&holdout[at * units..][..units]);
         wins(&gains.map(|gain| Turn { gain, risk, variance }).collect::<Vec<_>>(), level)
     });
     account.charge_bits(CLAIMS, Tally::of(&verdicts));
     Ok(verdicts)
+}
+
+/// A unit with no value gains nothing, so the claim is about those that have one.
+fn gains_over(values: &[f64], mark: f64, sign: f64) -> impl Iterator<Item = f64> {
+    values.iter().map(move |value| if value.is_nan() { 0.0 } else { sign * (value - mark) })
 }
 
 /// The tests of every column against every trait, on one choice of people, columns and covariates.

@@ -6,6 +6,7 @@
 pub mod accounting;
 pub mod betting;
 pub mod confirmation;
+pub mod disclosures;
 pub mod independence;
 pub mod interval;
 pub mod noise;

@@ -4,6 +4,7 @@
 //! an overfit, and releases the holdout's value with noise, on a grid.
 
 use super::accounting::{Account, Disclosure, SAMPLING_SHARE, Tally, UNLIMITED};
+use super::disclosures::doublings_to;
 use super::interval::{chernoff, variance_margin};
 use super::noise::{GRID, Noise};
 use crate::stats::normal_quantile;
@@ -16,8 +17,7 @@ const NOISE: f64 = 0.1;
 /// time in twenty.
 const LEAST_THRESHOLD: f64 = 2.0;
 /// The tallies of the variance checks: batches in which some check failed, and checks within them.
-const WIDE_BATCHES: &str = "wide batches";
-const WIDE_QUERIES: &str = "wide queries";
+const VARIANCES: [&str; 2] = ["wide batches", "wide queries"];
 
 /// What the training rows say of a batch of queries. Each slice has one entry a query.
 pub struct Expected<'a> {
@@ -37,6 +37,8 @@ pub struct Observed<'a> {
     /// The mean square about the training mean, if a variance check is allowed.
     pub square: Option<&'a [f64]>,
     pub units: f64,
+    /// If some units have no value, how many are sure to have one.
+    pub counts: Option<&'a [f64]>,
     /// A bound on the rounding error of a mean, as a share of the query's range.
     pub rounding: f64,
     pub disclosure: Option<&'a Disclosure>,
@@ -103,7 +105,10 @@ pub fn answer_exactly(batch: &Batch, beta: f64, account: &mut Account) -> Result
     let zero = Some(0.0);
     let exact = Settings { threshold: zero, noise: zero, step: zero, beta, ..Settings::default() };
     let (mut releases, _) = release(batch, &exact, account, UNLIMITED)?;
-    releases.iter_mut().for_each(|release| release.overfit = batch.observed.units > 0.0);
+    releases
+        .iter_mut()
+        .enumerate()
+        .for_each(|(at, release)| release.overfit = batch.count(at) > 0.0);
     account.closed = true;
     Ok(releases)
 }
@@ -143,7 +148,7 @@ fn release(
     account.disclose(observed.disclosure);
     let round = Round::new(batch, settings, account);
     let mut noise = Noise::new(settings.seed, account.round)?;
-    let (mut overfits, mut checks) = (Tally::default(), Tally::default());
+    let (mut overfits, mut checks) = (Tally::default(), Vec::new());
     let mut releases = vec![Release::UNANSWERED; expected.mean.len()];
     for (at, release) in releases.iter_mut().enumerate() {
         if overfits.ones == most_overfits || overfits.bits == account.queries_left() {
@@ -151,7 +156,7 @@ fn release(
         }
         overfits.bits += 1;
         let (low, high) = (expected.low[at], expected.high[at]);
-        if observed.units == 0.0 {
+        if batch.count(at) == 0.0 {
             // As for the AUC of a holdout with one label: there is nothing to learn.
             *release =
                 Release { value: batch.guess(at), overfit: false, cell: (low, high), rate: 0.0 };
@@ -168,16 +173,10 @@ fn release(
             (value, radius) = (test.guess + steps * test.step, test.step / 2.0);
         }
         radius += test.noise * round.noise_reach + observed.rounding * (high - low);
-        let (mut below, mut above, mut rate) = (radius, radius, round.rate);
+        checks.extend(test.doublings);
+        let (mut below, mut above, mut rate) = (radius, radius, test.rate);
         if let Some(planned) = test.planned_square {
-            let doublings = batch.doublings(at, test.guess, planned);
-            let mut ratio = 1.0;
-            checks.bits += 1;
-            if doublings > 0.0 {
-                checks.ones += 1;
-                account.charge_rank(doublings, 1.0);
-                ratio = doublings.exp2();
-            }
+            let ratio = test.doublings.map_or(1.0, f64::exp2);
             below += variance_margin(test.guess - low, planned, ratio, rate);
             above += variance_margin(high - test.guess, planned, ratio, rate);
             rate = 0.0;
@@ -192,10 +191,7 @@ fn release(
     }
     account.queries_spent += overfits.bits;
     account.charge_bits(batch.kind, overfits);
-    account.charge_bits(WIDE_BATCHES, Tally { ones: checks.ones.min(1), bits: checks.bits.min(1) });
-    if checks.ones > 0 {
-        account.charge_bits(WIDE_QUERIES, checks);
-    }
+    account.charge_doublings(VARIANCES, &checks);
     Ok((releases, overfits.ones))
 }
 
@@ -203,7 +199,9 @@ impl Batch<'_> {
     fn check(&self, settings: &Settings) -> Result<()> {
         let Self { expected, observed, .. } = self;
         let slices = [expected.variance, expected.low, expected.high, observed.mean];
-        let mut slices = slices.into_iter().chain(expected.guess).chain(observed.square);
+        let mut slices = slices
+            .into_iter()
+            .chain([expected.guess, observed.square, observed.counts].into_iter().flatten());
         ensure!(
             slices.all(|slice| slice.len() == expected.mean.len()),
             "the parts of the batch disagree in size"
@@ -232,6 +230,12 @@ impl Batch<'_> {
         guess.unwrap_or(mean)[at].clamp(low[at], high[at])
     }
 
+    /// The number of holdout units that an answer may count on.
+    #[inline]
+    fn count(&self, at: usize) -> f64 {
+        self.observed.counts.map_or(self.observed.units, |counts| counts[at])
+    }
+
     /// The holdout's mean, inside the bounds whatever happened to its sum.
     #[inline]
     fn observed_mean(&self, at: usize) -> f64 {
@@ -246,18 +250,17 @@ impl Batch<'_> {
         let about_mean = self.observed.square.map_or(0.0, |square| square[at]);
         let square = about_mean - 2.0 * offset * (self.observed_mean(at) - mean) + offset * offset;
         let square = (square + 3.0 * self.observed.rounding * span * span).min(span * span);
-        if square <= planned { 0.0 } else { (square / planned).log2().ceil().max(1.0) }
+        doublings_to(square / planned)
     }
 }
 
 /// What all queries of a batch share.
 struct Round {
-    /// The sampling level over the holdout's size.
-    rate: f64,
+    level: f64,
     /// How many scales from zero the noise may fall.
     noise_reach: f64,
-    /// The default threshold, in training standard deviations.
-    deviations: f64,
+    /// The default threshold, in standard errors.
+    errors: f64,
     /// The logarithm of the number of answers of this kind, this batch included.
     log_answers: f64,
 }
@@ -266,26 +269,29 @@ impl Round {
     fn new(batch: &Batch, settings: &Settings, account: &Account) -> Self {
         let queries = batch.expected.mean.len() as f64;
         let answers = account.tally(batch.kind).bits as f64 + queries;
-        let spread = (1.0 / batch.observed.units + 1.0 / batch.expected.units).sqrt();
         let noise_level =
             account.union_level(2.0 * queries, (1.0 - SAMPLING_SHARE) * settings.beta);
         Self {
-            rate: account.sampling_level(2.0 * queries, settings.beta) / batch.observed.units,
+            level: account.sampling_level(2.0 * queries, settings.beta),
             noise_reach: noise_level + 4.0 / GRID,
             // One overfit is then expected among all null answers.
-            deviations: spread * normal_quantile(0.5 / answers.max(1.0)).max(LEAST_THRESHOLD),
+            errors: normal_quantile(0.5 / answers.max(1.0)).max(LEAST_THRESHOLD),
             log_answers: answers.ln(),
         }
     }
 }
 
-/// One query's threshold test. Its constants all come from the training rows and the past.
+/// One query's threshold test. Its constants come from the training rows, the past and `doublings`.
 struct Test {
     guess: f64,
     threshold: f64,
     noise: f64,
     step: f64,
-    /// The mean square that the variance check allows, where its interval should be tighter.
+    /// The sampling level over the holdout's size.
+    rate: f64,
+    /// The outcome of the variance check, if there is one. It is released, and must be charged.
+    doublings: Option<f64>,
+    /// The mean square that the check allows, where an interval from it should be the tighter.
     planned_square: Option<f64>,
 }
 
@@ -296,7 +302,9 @@ impl Test {
         let (mean, low, high) = (expected.mean[at], expected.low[at], expected.high[at]);
         let guess = batch.guess(at);
         let (span, reach) = (high - low, (guess - low).max(high - guess));
-        let fewer = expected.units.min(observed.units);
+        let units = batch.count(at);
+        let training_units = (expected.units * (units / observed.units)).max(1.0);
+        let (fewer, rate) = (training_units.min(units), round.level / units);
         // A guess away from the training mean says that new rows differ: at worst, by lying at a bound.
         let moved = if guess < mean {
             (mean - guess) * (guess - low)
@@ -304,25 +312,33 @@ impl Test {
             (guess - mean) * (high - guess)
         };
         let variance = expected.variance[at].max(0.0) + moved;
-        let deviation = variance.max(reach * reach / expected.units).sqrt();
-        let error = deviation / observed.units.sqrt();
+        // The training rows may have missed a value at a bound, which one unit would have shown.
+        let unseen = reach * reach / training_units;
+
+        // The second term keeps chance failures of the check, which cost nats, rare in a large batch.
+        let square = 2.0 * variance + reach * reach * round.log_answers.max(1.0) / fewer;
+        let by_range = (2.0 * (guess - low) * (high - guess) * rate).sqrt()
+            + (2.0 * reach - span) * rate / 3.0;
+        let is_tighter = variance_margin(span / 2.0, square, 1.0, rate) < by_range;
+        let may_check = observed.square.is_some() && settings.each_epsilon.is_none() && span > 0.0;
+        let check = may_check && (is_tighter || variance < unseen);
+        let doublings = check.then(|| batch.doublings(at, guess, square));
+        // A query that varies on the holdout alone would otherwise get almost no threshold or noise.
+        let shown = doublings
+            .filter(|&count| count > 0.0)
+            .map_or(0.0, |count| square * (count - 1.0).exp2());
+        let deviation = variance.max(unseen).max(shown).sqrt();
+        let error = deviation / units.sqrt();
 
         // The grid rounds twice, which the private scale must cover.
-        let sensitivity = span * (1.0 / observed.units + 2.0 * observed.rounding);
+        let sensitivity = span * (1.0 / units + 2.0 * observed.rounding);
         let private_noise =
             settings.each_epsilon.map_or(0.0, |epsilon| sensitivity / (epsilon - 2.0 / GRID));
         let noise = settings.noise.unwrap_or(NOISE * error).max(private_noise);
         // Skewed queries pass a normal threshold far too often, hence Bernstein's term.
-        let for_sampling = deviation * round.deviations + reach * round.log_answers / (3.0 * fewer);
+        let for_sampling = deviation * (1.0 / units + 1.0 / training_units).sqrt() * round.errors
+            + reach * round.log_answers / (3.0 * fewer);
         let for_noise = (noise - NOISE * error).max(0.0) * round.log_answers.max(LEAST_THRESHOLD);
-
-        // The second term keeps chance failures of the check, which cost nats, rare in a large batch.
-        let square = 2.0 * variance + reach * reach * round.log_answers.max(1.0) / fewer;
-        let by_range = (2.0 * (guess - low) * (high - guess) * round.rate).sqrt()
-            + (2.0 * reach - span) * round.rate / 3.0;
-        let by_variance = variance_margin(span / 2.0, square, 1.0, round.rate);
-        let check =
-            observed.square.is_some() && settings.each_epsilon.is_none() && by_variance < by_range;
         Self {
             guess,
             threshold: settings.threshold.unwrap_or(for_sampling + for_noise),
@@ -330,7 +346,9 @@ impl Test {
             noise: if noise > 0.0 { noise.max(span / (1 << 30) as f64) } else { 0.0 },
             // The floor is a few units in the last place of an f64.
             step: settings.step.unwrap_or(error.max(noise)).max(span * 1e-15),
-            planned_square: check.then_some(square),
+            rate,
+            doublings,
+            planned_square: (check && is_tighter).then_some(square),
         }
     }
 
@@ -363,6 +381,7 @@ mod tests {
             observed: Observed {
                 mean: holdout,
                 square: None,
+                counts: None,
                 units: 1e4,
                 rounding: 0.0,
                 disclosure: None,

@@ -1,0 +1,44 @@
+"""Which rows a model was fitted on, so that a guard can refuse one that has seen its holdout."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..support.arrays import Array, Hashes
+from .dataset import Dataset
+from .overlap import REPEATED_SHARE, Sketch, is_rich
+
+# Hashes of this many rows are kept. A holdout of a hundredth of the rows still has twenty of them.
+SAMPLED_ROWS = 2048
+
+
+class Provenance(NamedTuple):
+    """A few thousand hashes. It holds no cell, and means the same after a pickle."""
+
+    origin: bytes
+    rows: Array  # a packed mask of the origin's rows
+    cells: Hashes  # of evenly spaced rows
+
+    @staticmethod
+    def of(data: Dataset) -> "Provenance":
+        """Describe the rows of a fit."""
+        sampled = data.at(np.arange(0, len(data), -(-len(data) // SAMPLED_ROWS)))
+        return Provenance(
+            data.samples.origin.token, np.packbits(data.samples.mask()), Sketch(sampled).cells
+        )
+
+    def includes(self, holdout: Sketch, train: Sketch) -> bool:
+        """Tell whether the fit had rows of a holdout that the training set has no copies of."""
+        samples = holdout.data.samples
+        if self.origin == samples.origin.token:
+            return bool((self.rows & np.packbits(samples.mask())).any())
+        if (
+            self.origin == train.data.samples.origin.token
+            and not (self.rows & ~np.packbits(train.data.samples.mask())).any()
+        ):
+            return False
+        seen = np.unique(holdout.cells[np.isin(holdout.cells, self.cells)])
+        count = np.count_nonzero(~np.isin(seen, train.cells)) if len(seen) else 0
+        return bool(count > REPEATED_SHARE * min(len(self.cells), samples.count)) and is_rich(
+            train.data
+        )

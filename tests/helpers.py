@@ -19,17 +19,21 @@ def filled(X):
 
 
 def ols_t(X, y, covariates=None):
-    """The t statistic of each column, by a separate least-squares fit."""
+    """The t statistic of each column, by a separate least-squares fit on the rows that it has."""
     base = np.column_stack([np.ones(len(y)), *([] if covariates is None else [covariates])])
-    statistics = []
-    for x in filled(X).T:
-        design = np.column_stack([base, x - x.mean()])
-        if np.ptp(x) == 0:
+    statistics, target = [], np.asarray(y)
+    for cells in np.array(X, dtype=float).T:
+        rows = ~np.isnan(cells)
+        x, y = cells[rows], target[rows]
+        if not len(x) or np.ptp(x) == 0:
             statistics.append(np.nan)
             continue
+        design = np.column_stack([base[rows], x - x.mean()])
         inverse = np.linalg.pinv(design)
         errors = y - design @ (inverse @ y)
-        variance = errors @ errors / (len(y) - design.shape[1]) * (inverse[-1] @ inverse[-1])
+        variance = (
+            errors @ errors / (len(y) - np.linalg.matrix_rank(design)) * (inverse[-1] @ inverse[-1])
+        )
         statistics.append(inverse[-1] @ y / np.sqrt(variance))
     return np.array(statistics)
 

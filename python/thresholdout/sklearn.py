@@ -13,6 +13,7 @@ from .guard.results import Answers
 from .guard.thresholdout import Thresholdout
 from .queries.base import Query
 from .queries.metrics import R2, Accuracy
+from .stats.classes import codes_as_labels
 from .stats.screen import screen_one
 from .stats.stepwise import stepwise
 from .support.arrays import Array, Flags, Floats
@@ -172,6 +173,8 @@ class StepwiseClassifier(ClassifierMixin, _Stepwise):  # type: ignore[misc]
 class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
     """Keeps the top columns of a screen.
 
+    As elsewhere in scikit-learn, a target of a few whole numbers (up to 32) is taken for classes.
+
     Parameters
     ----------
     k : int or None
@@ -211,8 +214,8 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         X, y = validate_data(
             self, X, y, ensure_min_samples=3, **{**_ACCEPTED, "ensure_all_finite": False}
         )
-        found = screen_one(Dataset(X, y))
-        self.scores_ = np.abs(found.t)
+        found = screen_one(Dataset(X, codes_as_labels(y)))
+        self.scores_ = np.sqrt(found.f)
         self.selected_ = (
             getattr(found, self.rule)(self.alpha) if self.k is None else found.top(self.k)
         ).index

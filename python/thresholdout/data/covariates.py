@@ -52,6 +52,13 @@ class CovariateBasis:
         matrix = self._encoding.encode(covariates)
         return matrix.take(None, np.arange(matrix.shape[1]))
 
+    def standard(self, covariates: Table | None, rows: int) -> Floats:
+        """Return the training rows' covariates, less the redundant ones, each in standard units."""
+        if covariates is None or not self.names:
+            return np.empty((rows, 0))
+        centred = np.asfortranarray((self._design(covariates) - self._mean)[:, self._kept])
+        return np.asarray(centred / centred.std(axis=0))
+
     def apply(self, covariates: Table | None, rows: int) -> Floats:
         """Return the basis on other rows, with each covariate clipped well outside its range."""
         if not self.names:
@@ -83,6 +90,16 @@ def independent_columns(centred: Floats) -> list[int]:
             kept.append(at)
             gram[at:, at:] -= np.outer(gram[at:, at], gram[at, at:] / gram[at, at])
     return kept
+
+
+def orthonormal(columns: Floats) -> Floats:
+    """Return a basis of what these columns add to a constant: standard, and uncorrelated."""
+    centred = columns - columns.mean(axis=0)
+    # Rounding is all that centring leaves of a constant.
+    centred *= np.square(centred).sum(axis=0) > REDUNDANT**2 * np.square(columns).sum(axis=0)
+    return np.asarray(
+        np.linalg.qr(centred[:, independent_columns(centred)])[0] * len(columns) ** 0.5
+    )
 
 
 def residual(values: Floats, basis: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..matrix.base import Matrix
 from ..matrix.selection import Recoded, Selection
-from ..matrix.sums import Request, Sums
+from ..matrix.sums import Request, Sums, Variables
 from ..support.arrays import Flags, Floats, Indices, Rows, within
 from .encoding import Encoding
 from .frames import UserFrame
@@ -86,6 +86,10 @@ class Design:
             name = self.variants[at if columns is None else columns[at]]
             raise ValueError(f"column {name!r} holds infinity, or a number too large to square")
         return sums
+
+    def missing_grams(self, columns: Indices, variables: Variables) -> Floats:
+        """Return, for each column, the Gram record of the rows that it lacks. Columns rise."""
+        return self.matrix.missing_grams(self.rows, columns, variables)
 
     def take(self, columns: Indices) -> Floats:
         """Return some columns as floats, with NaN for missing."""

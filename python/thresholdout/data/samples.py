@@ -102,6 +102,7 @@ class Samples:
     covariates: Table | None
     pool: Pool
     training_rows: Rows = None  # for the holdout of a split, the rows on the other side
+    sexes: Floats | None = None  # from a .fam: 1 for a male, 2 for a female, or NaN
 
     @staticmethod
     def of(
@@ -126,6 +127,7 @@ class Samples:
             groups=self.groups and Groups(self.groups.labels[rows]),
             covariates=self.covariates and self.covariates.at(rows),
             pool=self.pool._replace(places=within(self.pool.places, rows)),
+            sexes=None if self.sexes is None else self.sexes[rows],
         )
 
     @property

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -119,6 +120,9 @@ def read(
         ids=source.ids,
         missing=missing,
     )
+    if source.pedigree:
+        sexes = plink.sex(source.pedigree["sex"])[data.rows]
+        data = data.replace(samples=replace(data.samples, sexes=sexes))
     return data.replace(unmatched=joiner.unmatched)
 
 

@@ -12,7 +12,7 @@ from typing_extensions import override
 
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows
 from .block import Block
-from .sums import Request, Sums
+from .sums import Request, Sums, Variables
 
 Result = TypeVar("Result")
 
@@ -128,6 +128,15 @@ class Matrix(ABC):
             )
         return sums
 
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        """Return, for each column, the Gram record of the rows that it lacks. Columns rise."""
+        bands = {
+            at: (band.rows, variables.for_rows(band.part)) for at, band in self.bands(rows).items()
+        }
+        strips = {at: own for at, (own, _) in self._places(columns).items()}
+        parts = [sum(rest, first) for first, *rest in self.run(_missing_grams, bands, strips)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
     def take(self, rows: Rows, columns: Indices) -> Floats:
         """Return decoded cells in column order, with NaN for missing."""
         bands, places = self.bands(rows), self._places(columns)
@@ -208,6 +217,11 @@ def _sums(block: Block, down: tuple[Rows, Request], across: tuple[Rows, Request]
     (rows, weighted), (columns, request) = down, across
     request = request._replace(weights=weighted.weights)
     return block.sums(rows, request) if columns is None else block.sums_of(rows, columns, request)
+
+
+def _missing_grams(block: Block, down: tuple[Rows, Variables], columns: Indices) -> Floats:
+    rows, variables = down
+    return block.missing_grams(rows, columns, variables)
 
 
 def _take(block: Block, rows: Rows, columns: Indices) -> Floats:

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from .. import _core
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows, slices
-from .sums import LINEAR, Request, Sums
+from .sums import LINEAR, Request, Sums, Variables
 
 # The most cells that are decoded at a time. They take 32 MB, about the last-level cache.
 DECODED_CELLS = 1 << 22
@@ -58,6 +58,10 @@ class Block(ABC):
                 for part in parts
             ]
         )
+
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        """Return, for each column, the Gram record of the rows that it lacks. Columns rise."""
+        return _core.missing_grams(self.view(), rows, columns, variables)
 
     def take(self, rows: Rows, columns: Indices) -> Floats:
         """Return decoded cells, with NaN for missing."""
@@ -189,6 +193,11 @@ class Genotypes(Block):
     @override
     def view(self) -> View:
         return View(self.codes, self.shape)
+
+    @override
+    def sums_of(self, rows: Rows, columns: Indices, request: Request) -> Sums:
+        codes = self.codes.reshape(self.shape[1], -1)[columns]
+        return Genotypes(codes, (self.shape[0], len(columns))).sums(rows, request)
 
     @override
     def sums(self, rows: Rows, request: Request) -> Sums:

@@ -9,7 +9,7 @@ from .. import _core
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows, slices
 from .base import InMemory, Matrix
 from .block import DECODED_CELLS, Block, Dense, View
-from .sums import Request, Sums
+from .sums import Request, Sums, Variables
 
 # Codes span at most this many standard deviations on each side of the mean. That sends 7 normal
 # cells in a million to the side list, and rounds the rest to within 0.018 of a deviation.
@@ -103,6 +103,10 @@ class Packed(Block):
             Sums(np.zeros_like(part.records), part.vectors), request.for_columns(touched).centre
         )
         sums.records[touched] = part.records
+
+    @override
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        return self.codes.missing_grams(rows, columns, variables)
 
     @override
     def take(self, rows: Rows, columns: Indices) -> Floats:

@@ -8,7 +8,7 @@ from typing_extensions import override
 from ..support.arrays import Array, Floats, Indices, Rows
 from .base import Matrix, edges
 from .block import DECODED_CELLS, Block, Dense
-from .sums import Request, Sums
+from .sums import Request, Sums, Variables
 
 # Decoding a column costs about eight times scanning it where it lies. So a selection of more than
 # this share is summed by a scan of the whole matrix.
@@ -39,6 +39,11 @@ class Selection(Matrix):
         )
         sums = self.parent.sums(rows, whole)
         return Sums(sums.records[self.columns], sums.vectors)
+
+    @override
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        rising, places = np.unique(self.columns[columns], return_inverse=True)
+        return self.parent.missing_grams(rows, rising, variables)[places]
 
     @override
     def take(self, rows: Rows, columns: Indices) -> Floats:
@@ -88,6 +93,10 @@ class Recoded(Matrix):
         sums = self.parent.sums(rows, request.before_recoding(offset, factor), columns)
         sums.recode(offset, factor)
         return sums
+
+    @override
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        return self.parent.missing_grams(rows, columns, variables)
 
     @override
     def take(self, rows: Rows, columns: Indices) -> Floats:

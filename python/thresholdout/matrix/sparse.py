@@ -8,7 +8,7 @@ from typing_extensions import override
 from .. import _core
 from ..support.arrays import Array, Floats, Indices, Rows
 from .block import NATIVE, Block, Dense, View
-from .sums import Request, Sums
+from .sums import Request, Sums, Variables
 
 
 class Sparse(Block):
@@ -41,6 +41,11 @@ class Sparse(Block):
     @override
     def sums_of(self, rows: Rows, columns: Indices, request: Request) -> Sums:
         return Sparse(self.matrix[:, columns]).sums(rows, request)
+
+    @override
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        view = Sparse(self.matrix[:, columns].tocsc()).view()
+        return _core.missing_grams(view, rows, np.arange(len(columns)), variables)
 
     @override
     def take(self, rows: Rows, columns: Indices) -> Floats:

@@ -54,6 +54,21 @@ class Request(NamedTuple):
         return self._replace(centre=centre, clip=(np.minimum(one, other), np.maximum(one, other)))
 
 
+class Variables(NamedTuple):
+    """The covariates and then the targets of a regression, with a line for each row.
+
+    Their Gram record has a line for each variable: its products with the covariates before it, and
+    then with itself. rust/core/src/stats/least_squares.rs lays it out.
+    """
+
+    values: Floats
+    covariates: int  # with the intercept, which comes first
+
+    def for_rows(self, part: slice) -> "Variables":
+        """Return the variables of some of the rows."""
+        return self._replace(values=self.values[part])
+
+
 class Sums:
     """For each column, sums of `u`, a cell less the centre, over the cells that are present."""
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from .. import _core
 from ..support.caching import cached_property
-from .fit import Candidate, Fit
+from .fit import Candidate, Fit, multiply
+from .null import NullModel
+from .robust import robust_log_p
 from .tails import Law, spacing
 
 
@@ -27,6 +29,23 @@ class EntryTests:
         return float(_core.student_log_p(t, self.fit.degrees_of_freedom - 1)[0])
 
     def robust(self, candidate: Candidate) -> float:
+        """Return the tail that holds for a skewed response, and for all that a screen allows for.
+
+        The fit fills missing cells in. But whether a cell is missing may itself go with the
+        response, so the candidate must also pass on the rows where it is observed.
+        """
+        train, columns = self.fit.train, sorted(set(candidate.term))
+        values = multiply(train.design.take(np.array(columns)), columns, [candidate.term])
+        log_p = self._saddlepoint(candidate)
+        if train.samples.groups is None and not train.basis.shape[1] and not np.isnan(values).any():
+            return log_p
+        return max(log_p, float(robust_log_p(self._null, values)[0]))
+
+    @cached_property
+    def _null(self) -> NullModel:
+        return NullModel.of(self.fit.train, self.fit.basis.T * math.sqrt(len(self.fit.train)))
+
+    def _saddlepoint(self, candidate: Candidate) -> float:
         """Return the tail of the candidate's product with residuals that are drawn afresh."""
         size = abs(candidate.along)
         if self.response.binary:

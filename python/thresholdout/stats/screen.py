@@ -16,9 +16,8 @@ from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.text import counted, data_frame, listed, text_table
-from .association import Association, associate
 from .polygenic import Chosen, Score, fit_score, thinned
-from .tails import column_log_p
+from .scan import Scan, scan
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +30,8 @@ STATISTICS = ("effect", "se", "t", "p", "log10_p")
 def screen(data: Dataset) -> "Screen | Screens":
     """Regress the target on each column in turn, given the covariates, in one pass.
 
-    A missing cell takes its column's mean.
+    Each column is tested on the rows where it is observed. A target of more than two text labels
+    is taken for classes, and gets a one-way F test.
 
     Parameters
     ----------
@@ -60,41 +60,15 @@ def screen_one(data: Dataset) -> "Screen":
 
 
 def _screens(train: Training) -> "list[Screen]":
-    return [
-        Screen(_Scan(train.trait(at), fit, len(train))) for at, fit in enumerate(associate(train))
-    ]
-
-
-class _Scan:
-    """What all selections from one screen share."""
-
-    def __init__(self, train: Training, fit: Association, scanned_rows: int) -> None:
-        self.kept: Training | None = train
-        self.fit, self.scanned_rows = fit, scanned_rows
-        self.variants, self.trait = train.design.variants, train.response.name
-        self.binary, self.dropped = train.response.binary, train.preprocessor.covariates.dropped
-        self.higher = train.response.labels[-1].item() if self.binary else None
-
-    @property
-    def train(self) -> Training:
-        if self.kept is None:
-            raise RuntimeError("this needs the rows, and a pickle of a screen holds none")
-        return self.kept
-
-    @cached_property
-    def log_p(self) -> Floats:
-        return column_log_p(self.train, self.fit)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A training view borrows the whole matrix, holdout and all.
-        return {**vars(self), "log_p": self.log_p, "kept": None}
+    return [Screen(own) for own in scan(train)]
 
 
 class Screen:
     """The result of `screen`: arrays with one entry a column.
 
     A column that was skipped has NaN, and is never ranked. A screen can stand wherever columns are
-    wanted, as in `guard.confirm` or `X[:, found.top(9)]`.
+    wanted, as in `guard.confirm` or `X[:, found.top(9)]`. For a target of several classes, `f` and
+    `p` test them all; `effect`, `se`, `t` and `r` are of the class `label` against the rest.
 
     Attributes
     ----------
@@ -113,12 +87,12 @@ class Screen:
     ([1.0, 1.0], True)
     """
 
-    def __init__(self, scan: _Scan, chosen: Indices | None = None, *, picked: bool = False) -> None:
+    def __init__(self, scan: Scan, chosen: Indices | None = None, *, picked: bool = False) -> None:
         self._scan = scan
         self._chosen = chosen
         self._picked = picked
         self.trait = scan.trait
-        self.rows = scan.fit.rows
+        self.rows = scan.rows
         self.dropped_covariates = scan.dropped
 
     @property
@@ -156,12 +130,38 @@ class Screen:
         return self._pick(self._scan.fit.t)
 
     @property
+    def n(self) -> Indices:
+        """The number of rows that the column was tested on."""
+        return self._pick(self._scan.fit.n).astype(np.int64)
+
+    @property
+    def f(self) -> Floats:
+        """The F statistic: of all classes if there are several, and else the square of `t`."""
+        contrasts = self._scan.contrasts
+        return self.t**2 if contrasts is None else self._pick(contrasts.f)
+
+    @property
+    def label(self) -> Array:
+        """For a target of several classes, the one that stands out most."""
+        if self._scan.contrasts is None:
+            raise AttributeError("only a target of several classes has a label for each column")
+        return self._pick(self._scan.contrasts.label)
+
+    @property
+    def _stored_per_copy(self) -> Floats:
+        return self._pick(self._scan.stored_per_copy)
+
+    @property
+    def _total_degrees(self) -> Floats:
+        """The trait's sum of squares after the covariates, over the variance of the errors."""
+        return self._pick(self._scan.fit.degrees_of_freedom) + self.t**2
+
+    @property
     def se(self) -> Floats:
         """The standard error of `effect`."""
         fit = self._scan.fit
-        return fit.scale * np.sqrt(
-            fit.rows / ((fit.degrees_of_freedom + self.t**2) * self._pick(fit.spread))
-        )
+        ratio = self._pick(fit.trait_spread) / self._pick(fit.spread)
+        return np.sqrt(ratio / self._total_degrees) * self._stored_per_copy
 
     @property
     def effect(self) -> Floats:
@@ -171,34 +171,36 @@ class Screen:
     @property
     def r(self) -> Floats:
         """The correlation with the target, given the covariates."""
-        return self.t / np.sqrt(self._scan.fit.degrees_of_freedom + self.t**2)
+        return self.t / np.sqrt(self._total_degrees)
 
     @property
     def p(self) -> Floats:
-        """The two-sided p. For a binary trait it holds for rare variants and rare cases too."""
-        return np.exp(self._pick(self._scan.log_p))
+        """The two-sided p: the classical one, raised where the data puts that test in doubt."""
+        return np.exp(self._log_p)
 
     @property
     def log10_p(self) -> Floats:
         """The logarithm of `p`, which does not underflow."""
-        return self._pick(self._scan.log_p) / math.log(10)
+        return self._log_p / math.log(10)
+
+    @property
+    def _log_p(self) -> Floats:
+        return self._scan.log_p if self._chosen is None else self._scan.log_p_of(self._chosen)
 
     @property
     def mean(self) -> Floats:
         """The mean of the cells that are present."""
-        return np.where(
-            self._pick(self._scan.fit.present) > 0, self._pick(self._scan.fit.mean), np.nan
-        )
+        return np.where(self.n > 0, self._pick(self._scan.fit.mean), np.nan) / self._stored_per_copy
 
     @property
     def missing(self) -> Floats:
         """The share of cells that are missing."""
-        return 1 - self._pick(self._scan.fit.present) / self._scan.scanned_rows
+        return 1 - self.n / self._pick(self._scan.eligible)
 
     @property
     def frequency(self) -> Floats:
         """For genotypes, the frequency of the counted allele."""
-        return self.mean / 2
+        return self._pick(self._scan.frequency)
 
     @property
     def allele(self) -> Array:
@@ -221,10 +223,16 @@ class Screen:
     @property
     def skipped(self) -> Array:
         """Why each column was not tested, or "" if it was."""
-        reasons = np.array(["", "collinear with covariates", "constant", "all missing"], object)
-        return np.asarray(
-            reasons[np.isnan(self.t).astype(int) + self.constant + (self.missing == 1)]
-        )
+        fit = self._scan.fit
+        reasons = {
+            "all missing": self.n == 0,
+            "constant": self.constant,
+            "collinear with covariates": self._pick(fit.collinear),
+            "too few rows": self._pick(fit.degrees_of_freedom) < 1,
+            "target constant on its rows": np.isnan(self.t),
+        }
+        first = np.argmax([*reasons.values(), np.ones(len(self), bool)], axis=0)
+        return np.asarray(np.array([*reasons, ""], object)[first])
 
     def top(self, count: int, *, max_r2: float | None = None) -> "Screen":
         """Return the most significant columns, in order.
@@ -281,11 +289,7 @@ class Screen:
         return Screen(self._scan, self.variants.resolve(columns), picked=True)
 
     def _ranked(self, count: int) -> Indices:
-        weakness = self.log10_p if self._scan.binary else -np.abs(self.t)
-        tested = np.flatnonzero(~np.isnan(weakness))
-        if count < len(tested):
-            tested = np.flatnonzero(weakness <= np.partition(weakness[tested], count)[count])
-        return self.index[tested[np.argsort(weakness[tested], kind="stable")[:count]]]
+        return self._scan.ranked(self.index, count)
 
     def bonferroni(self, alpha: float = 0.05) -> "Screen":
         """Return the columns with p at most `alpha` over the number of all columns tested.
@@ -337,7 +341,7 @@ class Screen:
         return np.asarray(self._scan.log_p[~np.isnan(self._scan.log_p)])
 
     def _at_most(self, log_p: float) -> "Screen":
-        return self.top(int(np.count_nonzero(self._pick(self._scan.log_p) <= log_p)))
+        return self.top(int(np.count_nonzero(self._log_p <= log_p)))
 
     def score(self, sizes: Any = None, *, max_r2: float | None = None, folds: int = 5) -> Score:
         """Build polygenic scores: sums of the top columns, each weighted by its effect.
@@ -375,7 +379,9 @@ class Screen:
 
         def choose(found: Screen) -> Chosen:
             top = found.top(max(wanted), max_r2=max_r2)
-            return Chosen(top.index, top.effect, top.mean)
+            # A score weighs the cells as they are stored.
+            stored = self._scan.stored_per_copy[top.index]
+            return Chosen(top.index, top.effect / stored, top.mean * stored)
 
         return fit_score(
             self._scan.train,
@@ -402,7 +408,8 @@ class Screen:
         """Return the columns of the table that `write` writes."""
         about = self._sites(*Sites._fields)
         about |= {"frequency": self.frequency} if about else {"mean": self.mean}
-        fields = ("missing", *STATISTICS, "skipped")
+        classes = ("label", "f") if self._scan.contrasts else ()
+        fields = ("missing", *classes, *STATISTICS, "skipped")
         return {"name": self.names, **about, **{field: getattr(self, field) for field in fields}}
 
     def to_frame(self) -> "pd.DataFrame":
@@ -453,14 +460,15 @@ class Screen:
         title = (
             f"{counted(len(self), 'column')} against {self.trait!r}, on {counted(self.rows, 'row')}"
         )
-        if self._scan.binary:
+        if self._scan.higher is not None:
             title += f"; a positive effect goes with {self._scan.higher!r}"
         if skipped := int(np.isnan(self.t).sum()):
             title += f"; {skipped:,} skipped"
         if self.dropped_covariates:
             title += f"; redundant covariates dropped: {listed(self.dropped_covariates)}"
         top = self.top(10)
-        shown = {"name": top.names, "effect": top.effect, "se": top.se, "t": top.t, "p": top.p}
+        fields = ("label", "f", "p") if self._scan.contrasts else ("effect", "se", "t", "p")
+        shown = {"name": top.names, **{field: getattr(top, field) for field in fields}}
         return f"{title}\n{text_table(shown, len(self))}"
 
 
@@ -486,7 +494,7 @@ class Screens(Mapping[str, Screen]):
         """Return a field of every screen, with one column a trait."""
         if field in ("index", "names"):
             return np.asarray(getattr(self[0], field))
-        if field in (*STATISTICS, "r"):
+        if field in (*STATISTICS, "r", "f", "n"):
             return np.column_stack([getattr(found, field) for found in self.values()])
         raise AttributeError(f"there are several traits, so choose one first: found[trait].{field}")
 
@@ -496,7 +504,8 @@ class Screens(Mapping[str, Screen]):
             {"trait": np.full(len(found), trait, object), **found.table()}
             for trait, found in self.items()
         ]
-        return {field: np.concatenate([table[field] for table in tables]) for field in tables[0]}
+        fields = [field for field in tables[0] if all(field in table for table in tables)]
+        return {field: np.concatenate([table[field] for table in tables]) for field in fields}
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with a row for each trait and column."""

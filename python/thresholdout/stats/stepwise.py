@@ -48,7 +48,8 @@ def stepwise(
         columns that are in the model, which suits very wide data.
     test : {"robust", "classical"}
         "classical" is the partial F test. It lets sparse columns in far too often against a skewed
-        or rare response, so "robust" also requires a saddlepoint test to pass.
+        or rare response, so "robust" also requires a saddlepoint test to pass. That also allows
+        for groups, missing cells, unequal spread and curves in the covariates.
     alpha : float
         The chance that a step lets a useless term in.
     max_terms : int, optional

@@ -82,10 +82,11 @@ mod _core {
     };
     #[pymodule_export]
     use super::scans::{
-        column_hashes, column_sums, merge_sums, pack, rescale_sums, row_hashes, scores, take,
+        column_hashes, column_sums, merge_sums, missing_grams, pack, rescale_sums, row_hashes,
+        scores, take,
     };
     #[pymodule_export]
-    use super::statistics::{saddlepoint_log_p, student_log_p};
+    use super::statistics::{fisher_log_p, partial_out, saddlepoint_log_p, student_log_p};
     #[pymodule_export]
     use super::tables::{parse_table, write_table};
     #[pymodule_export]

@@ -3,8 +3,9 @@
 use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use thresholdout_core::kernels::columns::{ColumnSums, Layout, Precision, Request, merge, rescale};
-use thresholdout_core::kernels::{self, Coefficients, ColumnHashes};
+use thresholdout_core::kernels::{self, Coefficients, ColumnHashes, MissingCells};
 use thresholdout_core::matrix::{Cell, Decode, Dense, Genotypes, Order, Position, Rows, Sparse};
+use thresholdout_core::stats::Gram;
 use thresholdout_core::tile::Runtime;
 use thresholdout_core::{self as core, Error, ensure};
 
@@ -25,7 +26,7 @@ pub struct View<'py> {
 }
 
 /// What a storage can do. A sparse matrix leaves all but its sums to SciPy.
-trait Storage: ColumnSums + Sync {
+trait Storage: ColumnSums + MissingCells {
     fn cells(&self) -> core::Result<&dyn Decode> {
         Err(Error::Input("this storage cannot be read cell by cell".into()))
     }
@@ -236,6 +237,30 @@ pub fn rescale_sums(
         entries(&offset)?,
         entries(&factor)?,
     )?)
+}
+
+/// Reads `thresholdout.matrix.sums.Variables`.
+#[derive(FromPyObject)]
+pub struct Variables<'py> {
+    values: Array<'py>,
+    covariates: usize,
+}
+
+#[pyfunction]
+pub fn missing_grams<'py>(
+    py: Python<'py>,
+    view: View,
+    rows: Option<Array<i64>>,
+    columns: Array<i64>,
+    variables: Variables,
+) -> Result<Output<'py>> {
+    let (columns, values) = (entries(&columns)?, entries(&variables.values)?);
+    let count = variables.values.shape().last().copied().unwrap_or(0);
+    let gram = Gram::new(variables.covariates, count)?;
+    let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [f64]| {
+        kernels::missing_grams(runtime, storage, rows, columns, (gram, values), out)
+    };
+    Ok(view.scan(py, &rows, |_| [columns.len(), gram.width()], pass)?.0)
 }
 
 #[pyfunction]

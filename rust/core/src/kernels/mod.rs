@@ -2,11 +2,13 @@
 
 mod column_hashes;
 pub mod columns;
+mod missing;
 mod pack;
 mod row_hashes;
 mod scores;
 
 pub use column_hashes::ColumnHashes;
+pub use missing::{MissingCells, missing_grams};
 pub use pack::{Outlier, PACKED_MISSING, PACKED_TOP, pack};
 pub use row_hashes::row_hashes;
 pub use scores::{Coefficients, scores};

@@ -1,14 +1,17 @@
-//! Tail probabilities as logarithms, so that they never underflow.
+//! Least squares, and tail probabilities as logarithms, so that they never underflow.
 
+mod least_squares;
 mod saddlepoint;
 
 use std::f64::consts::{SQRT_2, TAU};
 
+pub use least_squares::{Equations, Gram, Partialled, partial_out};
 pub use saddlepoint::{Residuals, saddlepoint_log_p};
 use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::gamma::ln_gamma;
 
 use crate::tile::Runtime;
+use crate::{Result, ensure};
 
 /// The point that a standard normal exceeds with probability `tail`.
 pub fn normal_quantile(tail: f64) -> f64 {
@@ -23,28 +26,51 @@ fn normal_log_tail(z: f64) -> f64 {
     }
 }
 
-/// Replaces each t statistic with the logarithm of its two-sided p-value.
-pub fn student_log_p(runtime: &Runtime, degrees_of_freedom: f64, statistics: &mut [f64]) {
-    let half = degrees_of_freedom / 2.0;
+/// Replaces each F statistic with the logarithm of its p-value.
+///
+/// Each kind of degrees of freedom has an entry for every statistic, or one for all.
+pub fn fisher_log_p(
+    runtime: &Runtime,
+    (numerator, denominator): (&[f64], &[f64]),
+    statistics: &mut [f64],
+) -> Result<()> {
+    ensure!(
+        [numerator, denominator].iter().all(|given| [1, statistics.len()].contains(&given.len())),
+        "each statistic needs its degrees of freedom"
+    );
+    runtime.map(
+        statistics.len() * 512,
+        statistics.chunks_mut(1024).enumerate(),
+        |(chunk, part)| {
+            let (mut shape, mut log_beta) = ([f64::NAN; 2], f64::NAN);
+            for (at, f) in (chunk * 1024..).zip(part).filter(|entry| !entry.1.is_nan()) {
+                let [a, b] =
+                    [denominator, numerator].map(|given| given[at.min(given.len() - 1)] / 2.0);
+                if shape != [a, b] {
+                    (shape, log_beta) = ([a, b], log_beta_function(a, b));
+                }
+                let odds = *f * b / a;
+                let front = -a * odds.ln_1p() - b * odds.recip().ln_1p() - log_beta;
+                let x = 1.0 / (1.0 + odds);
+                *f = if x < (a + 1.0) / (a + b + 2.0) {
+                    front + (beta_fraction(a, b, x) / a).ln()
+                } else {
+                    (-front.exp() * beta_fraction(b, a, odds * x) / b).ln_1p()
+                };
+            }
+        },
+    );
+    Ok(())
+}
+
+fn log_beta_function(a: f64, b: f64) -> f64 {
     // The difference of two large log-gammas loses its digits.
-    let log_ratio = if half > 1e4 {
-        0.125 / half - 0.5 * half.ln()
+    let log_ratio = if a > 4e4 * b * b {
+        -b * a.ln() - b * (b - 1.0) / (2.0 * a)
     } else {
-        ln_gamma(half) - ln_gamma(half + 0.5)
+        ln_gamma(a) - ln_gamma(a + b)
     };
-    let log_beta = log_ratio + ln_gamma(0.5);
-    runtime.map(statistics.len() * 512, statistics.chunks_mut(1024), |statistics| {
-        for t in statistics.iter_mut().filter(|t| !t.is_nan()) {
-            let odds = *t * *t / degrees_of_freedom;
-            let front = -half * odds.ln_1p() - 0.5 * odds.recip().ln_1p() - log_beta;
-            let x = 1.0 / (1.0 + odds);
-            *t = if x < (half + 1.0) / (half + 2.5) {
-                front + (beta_fraction(half, 0.5, x) / half).ln()
-            } else {
-                (-2.0 * front.exp() * beta_fraction(0.5, half, odds * x)).ln_1p()
-            };
-        }
-    });
+    log_ratio + ln_gamma(b)
 }
 
 /// The continued fraction of the incomplete beta function, by Lentz's method.

@@ -1,0 +1,121 @@
+"""The results of one trait against every column, which all selections from a screen share."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.preprocessor import Training
+from ..support.arrays import Floats, Indices
+from ..support.caching import cached_property
+from . import ploidy
+from .association import Association, associate
+from .classes import Classes, Contrasts, has_classes
+from .significance import Significance
+
+
+class _Part(NamedTuple):
+    """Columns that were tested apart, on other rows or covariates."""
+
+    columns: Indices
+    test: Significance | Classes
+
+
+class Scan:
+    """P-values are worked out when they are first asked for. Cells count as they are stored."""
+
+    def __init__(self, train: Training, test: Significance | Classes) -> None:
+        self.kept: Training | None = train
+        self.rows, self.variants, self.trait = (
+            len(train),
+            train.design.variants,
+            train.response.name,
+        )
+        self.dropped = train.preprocessor.covariates.dropped
+        self.higher = train.response.labels[-1].item() if train.response.binary else None
+        self.fit: Association = test.fit
+        self.contrasts = test.contrasts if isinstance(test, Classes) else None
+        self.eligible: Floats = np.broadcast_to(float(self.rows), self.fit.t.shape)
+        self._test: Significance | Classes | None = test
+        self._parts: list[_Part] = []
+        for columns, own in ploidy.sex_linked(train):
+            self._test_apart(columns, own)
+
+    def _test_apart(self, columns: Indices, train: Training) -> None:
+        test = Classes(train) if self.contrasts else Significance(train, associate(train)[0])
+        self._parts.append(_Part(columns, test))
+        self.fit, self.eligible = self.fit.patched(columns, test.fit), self.eligible.copy()
+        self.eligible[columns] = len(train)
+        if self.contrasts and isinstance(test, Classes):
+            self.contrasts = Contrasts(*(field.copy() for field in self.contrasts))
+            self.contrasts.f[columns], self.contrasts.label[columns] = test.contrasts
+
+    @property
+    def train(self) -> Training:
+        """The rows that were scanned."""
+        if self.kept is None:
+            raise RuntimeError("this needs the rows, and a pickle of a screen holds none")
+        return self.kept
+
+    @cached_property
+    def stored_per_copy(self) -> Floats:
+        """For each column, 2 if its calls are haploid, and else 1."""
+        return ploidy.stored_per_copy(self.variants)
+
+    @cached_property
+    def frequency(self) -> Floats:
+        """The frequency of each counted allele."""
+        return ploidy.frequencies(self.train, np.where(self.fit.n > 0, self.fit.mean, np.nan))
+
+    @cached_property
+    def log_p(self) -> Floats:
+        """The log p of every column."""
+        return self.log_p_of(np.arange(len(self.fit.t)))
+
+    def log_p_of(self, columns: Indices) -> Floats:
+        """Return the log p of some columns, without testing the rest."""
+        if "log_p" in vars(self):
+            return self.log_p[columns]
+        assert self._test is not None
+        log_p, ordinary = np.empty(len(columns)), np.ones(len(columns), bool)
+        for part in self._parts:
+            own = np.isin(columns, part.columns)
+            log_p[own] = part.test.log_p(np.searchsorted(part.columns, columns[own]))
+            ordinary &= ~own
+        log_p[ordinary] = self._test.log_p(columns[ordinary])
+        return log_p
+
+    def ranked(self, columns: Indices, count: int) -> Indices:
+        """Return the `count` most significant of some columns, in order."""
+        size = np.abs(self.fit.t[columns])
+        columns, size = columns[~np.isnan(size)], size[~np.isnan(size)]
+        if count == 0:
+            return columns[:0]
+        if count < len(columns) and self.contrasts is None:
+            # No p is below the normal tail of its t, which Mills' ratio bounds. So few columns can
+            # beat the weakest of those that lead in t.
+            weakest = self.log_p_of(columns[np.argpartition(size, -count)[-count:]]).max()
+            near = size >= min(np.partition(size, -count)[-count], _least_t(weakest))
+            columns, size = columns[near], size[near]
+        return columns[np.lexsort((-size, self.log_p_of(columns)))[:count]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the rows out: a training view borrows the whole matrix, holdout and all."""
+        worked_out = {"log_p": self.log_p, "frequency": self.frequency}
+        return {**vars(self), **worked_out, "kept": None, "_test": None, "_parts": []}
+
+
+def _least_t(log_p: float) -> float:
+    """Return a t below which the normal tail, at least `exp(-t^2 / 2) / (2 + 2t)`, passes p."""
+    most = np.sqrt(-2 * log_p)
+    return float(np.sqrt(max(most**2 - 2 * np.log(2 + 2 * most), 0)))
+
+
+def scan(train: Training) -> list[Scan]:
+    """Scan each trait on its own rows. Those that are numbers or two labels share one pass."""
+    views = [train.trait(at) for at in range(train.data.y[0].size)]
+    shared = [at for at, view in enumerate(views) if not has_classes(view)]
+    fits = dict(zip(shared, associate(train, shared), strict=True)) if shared else {}
+    return [
+        Scan(view, Significance(view, fits[at]) if at in fits else Classes(view))
+        for at, view in enumerate(views)
+    ]

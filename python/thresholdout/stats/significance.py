@@ -1,0 +1,72 @@
+"""The p-values of a screen: the classical ones, raised where the data puts them in doubt."""
+
+import numpy as np
+
+from .. import _core
+from ..data.preprocessor import Training
+from ..matrix.block import DECODED_CELLS
+from ..matrix.sums import Request
+from ..support.arrays import Flags, Floats, Indices, slices
+from ..support.caching import cached_property
+from .association import Association
+from .null import NullModel
+from .robust import DECISIVE_T, MATERIAL, robust_log_p
+
+# Within two standard deviations the normal tail is good enough, as in SAIGE (Zhou et al., 2018).
+NORMAL_WITHIN = 2
+
+
+class Significance:
+    """Tests columns of one scan. A column's p does not depend on which others are asked for."""
+
+    def __init__(self, train: Training, fit: Association) -> None:
+        self.train, self.fit = train, fit
+
+    @cached_property
+    def _null(self) -> NullModel:
+        return NullModel.of(self.train)
+
+    def classical(self, columns: Indices) -> Floats:
+        """Return the log of Student's p."""
+        return _core.student_log_p(self.fit.t[columns], self.fit.degrees_of_freedom[columns])
+
+    def tolerance(self, columns: Indices) -> Floats:
+        """Return the rise in each log p that is too small to give up the classical test for."""
+        return np.asarray(MATERIAL * np.maximum(np.abs(self.fit.t[columns]) / DECISIVE_T, 1) ** 2)
+
+    def log_p(self, columns: Indices) -> Floats:
+        """Return the log of Student's p, or of the robust test's if that is materially larger."""
+        log_p, t = self.classical(columns), np.abs(self.fit.t[columns])
+        places = np.flatnonzero(t > NORMAL_WITHIN)
+        if len(places):
+            places = places[self._in_doubt(columns[places])]
+        # A sixteenth of the usual block stays in the second-level cache through all the passes.
+        for part in slices(len(places), DECODED_CELLS // 16 // len(self.train)):
+            at = places[part]
+            robust = robust_log_p(self._null, self.train.design.take(columns[at]))
+            # A binary target has no classical p to keep: plink2's would be a logistic one.
+            least = 0 if self._null.binary else self.tolerance(columns[at])
+            log_p[at] = np.where(robust - log_p[at] > least, robust, log_p[at])
+        return log_p
+
+    def _in_doubt(self, columns: Indices) -> Flags:
+        """Tell from sums alone, without decoding them, which columns may need the robust test."""
+        null, fit = self._null, self.fit.at(columns)
+        adjusted = null.binary and null.design.shape[1] > 1
+        if adjusted or null.curved or null.unequal or null.groups is not None:
+            return np.ones(len(columns), bool)
+        squares = np.square(null.standard)
+        weights = None if null.binary else squares[None] / squares.mean()
+        request = Request(weights, squared=int(not null.binary), extremes=True)
+        sums = self.train.design.finite_sums(request, columns)
+        t, (skewness, kurtosis) = np.abs(fit.t), np.abs(null.shape)
+        # The greatest cell bounds the terms of Edgeworth's series. Half of MATERIAL is a margin.
+        reach = t * np.maximum(-sums.least, sums.greatest) / np.sqrt(fit.spread)
+        doubt = t**2 * (reach * skewness / 6 + reach**2 * kurtosis / 24)
+        if null.binary:
+            # Missing cells may hide a rarer label than these moments tell of.
+            return np.asarray((doubt > MATERIAL / 2) | (fit.n < len(squares)))
+        # The share by which White's variance passes the classical one.
+        excess = (sums.quadratic[:, 0] - sums.squares) / fit.spread
+        noisier = np.minimum(t, DECISIVE_T) ** 2 / 2 * excess > MATERIAL
+        return np.asarray((doubt > MATERIAL / 2) | noisier)

@@ -7,11 +7,13 @@ import click
 
 import thresholdout as th
 
+from ..io.lists import read_hits
 from .options import (
     given,
     names_option,
     note,
     output_option,
+    protect,
     reading,
     report,
     save,
@@ -32,8 +34,9 @@ thinning_option = click.option(
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _open(folder: Path, trait: str | None) -> "th.Study":
+def _open(folder: Path, trait: str | None, listing: Path | None) -> "th.Study":
     opened = th.Study(folder)
+    protect([*opened.budget.files, listing])
     if trait is None and len(traits := opened.train.traits) > 1:
         raise click.UsageError(f"choose a trait with --trait: {', '.join(traits)}")
     return opened
@@ -86,11 +89,11 @@ def confirm(
     Each column is tested once; asked again, its verdict returns for nothing.
     """
     with scanning("Confirming"):
-        opened = _open(folder, trait)
+        opened = _open(folder, trait, hits)
         shortlist = th.screen(opened.training_rows(trait))
         assert isinstance(shortlist, th.Screen)
         if hits is not None:
-            shortlist = shortlist.select(th.read_names(hits))
+            shortlist = shortlist.select(read_hits(hits, shortlist.variants))
         if hits is None or top is not None or max_r2 is not None:
             count = DEFAULT_TOP if hits is None else len(shortlist)
             shortlist = shortlist.top(count if top is None else top, max_r2=max_r2)
@@ -108,6 +111,7 @@ def confirm(
 @click.option(
     "--weights", type=existing_file, help="Or judge the scores in this file: id, allele, weights."
 )
+@click.option("--rescale", is_flag=True, help="Fit a positive factor to each score of --weights.")
 @click.option(
     "--measure",
     type=click.Choice(["r2", "auc", "accuracy", "mse"]),
@@ -121,6 +125,7 @@ def score(
     folder: Path,
     sizes: list[str],
     weights: Path | None,
+    rescale: bool,
     measure: Any,
     max_r2: float | None,
     trait: str | None,
@@ -136,9 +141,15 @@ def score(
     if not all(size.isdecimal() for size in sizes):
         raise click.UsageError("--sizes takes whole numbers, as in 10,100,1000")
     with scanning("Scoring"):
-        opened, counts = _open(folder, trait), [int(size) for size in sizes]
+        opened, counts = _open(folder, trait, weights), [int(size) for size in sizes]
         answers = opened.score(
-            counts, weights=weights, measure=measure, max_r2=max_r2, trait=trait, export=export
+            counts,
+            weights=weights,
+            measure=measure,
+            max_r2=max_r2,
+            trait=trait,
+            export=export,
+            rescale=rescale,
         )
     if export:
         note(f"Wrote {export}")
@@ -172,6 +183,7 @@ def budget(
     STUDY may also be a ledger file.
     """
     account = th.Budget(ledger=folder) if folder.is_file() else th.Study(folder).budget
+    protect(account.files)
     if limits := given({"overfits": raise_overfits, "queries": raise_queries}):
         account.raise_limits(**limits)
     click.echo(account.summary())

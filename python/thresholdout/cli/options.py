@@ -1,8 +1,8 @@
 """What the commands have in common: options, progress and output."""
 
-import re
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,8 +28,14 @@ def _names(_: object, __: object, values: tuple[str, ...]) -> list[str]:
     return [
         part.strip()
         for value in values
-        for part in ([value] if Path(value).is_file() else value.split(","))
+        for part in ([value] if os.path.isfile(value) else value.split(","))
     ]
+
+
+def _header(_: object, __: object, value: str | None) -> bool | int | None:
+    if value is None:
+        return None
+    return int(value) if value.isdecimal() else bool(click.BOOL(value))
 
 
 def names_option(flag: str, help: str, metavar: str = "NAMES") -> Callable[[Command], Command]:
@@ -55,6 +61,24 @@ def reading(command: Command) -> Command:
             names_option("--drop", "Columns to leave out."),
             names_option("--text", "Columns that are categories, though they look like numbers."),
             click.option("--ids", metavar="NAME", help="The column that names the rows."),
+            click.option("--sep", metavar="CHARACTER", help="The separator; or 'tab' or 'space'."),
+            click.option(
+                "--header",
+                callback=_header,
+                metavar="yes|no|ROW",
+                help="Whether a table has a header; or its row, counted from 0.",
+            ),
+            click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+            names_option("--na-values", "More cells that mean missing.", "CELLS"),
+            click.option(
+                "--sheet", metavar="NAME", help="A workbook's sheet; by default the first."
+            ),
+            click.option(
+                "--plink-codes/--no-plink-codes",
+                default=None,
+                help="Beside a .bed, whether -9 is missing, and 0 in a trait of 0, 1 and 2; "
+                "by default they are.",
+            ),
             click.option(
                 "--samples",
                 type=click.Choice(["rows", "columns"]),
@@ -74,18 +98,31 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 def output_option(flag: str, help: str, **more: Any) -> Callable[[Command], Command]:
     """Declare an output file, which is checked before the work starts."""
 
-    def check(_: object, __: object, path: Path | None) -> Path | None:
-        if path is not None:
-            require_writable(path)
-            words = [word for given in sys.argv[1:] for word in re.split("[,=]", given)]
-            if path.is_file() and sum(Path(word).resolve() == path.resolve() for word in words) > 1:
-                raise click.BadParameter(f"{path} is also an input, and would be overwritten")
-            if flag == "--plot" and not more:
-                with extra("plot"):
-                    import matplotlib  # noqa: F401
+    def check(context: click.Context, _: object, path: Path | None) -> Path | None:
+        if path is None:
+            return None
+        path, outputs = path.expanduser(), context.meta.setdefault("outputs", [])
+        if any(path.resolve() == other.resolve() for other in outputs):
+            raise click.BadParameter(f"{path} is named for two outputs")
+        outputs.append(path)
+        protect([])
+        if flag == "--plot" and not more:
+            with extra("plot"):
+                import matplotlib  # noqa: F401
         return path
 
     return click.option(flag, type=click.Path(path_type=Path), callback=check, help=help, **more)
+
+
+def protect(inputs: Iterable[Path | None]) -> None:
+    """Note files that the command reads, and refuse any of its outputs that would replace one."""
+    files = click.get_current_context().meta
+    files.setdefault("inputs", []).extend(filter(None, inputs))
+    for path in files.get("outputs", ()):
+        try:
+            require_writable(path, files["inputs"])
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
 
 
 def note(message: object) -> None:
@@ -95,6 +132,7 @@ def note(message: object) -> None:
 
 def save(figure: "Figure", path: Path) -> None:
     """Write a figure whole or not at all."""
+    require_writable(path, click.get_current_context().meta["inputs"])
     with replacing(path) as draft:
         figure.savefig(draft, dpi=120, format=path.suffix[1:].lower() or "png")
     note(f"Wrote {path}")

@@ -12,6 +12,7 @@ from .options import (
     names_option,
     note,
     output_option,
+    protect,
     reading,
     report,
     save,
@@ -26,11 +27,15 @@ def _open(
     """Return all rows of a file; or a study's training rows, and the study."""
     if len(files) == 1 and Path(files[0]).is_dir() and th.Study.exists(files[0]):
         if given(options):
-            raise click.UsageError(f"a study has fixed its own --{next(iter(given(options)))}")
+            raise click.UsageError(
+                f"a study has fixed its own --{next(iter(given(options))).replace('_', '-')}"
+            )
         study = th.Study(files[0])
+        protect(study.budget.files)
         note(f"Training rows: {study.train}")
         return study.train, study
     data = th.read(files, **given(options))
+    protect(data.files)
     if not data.traits:
         raise ValueError(f"{files[0]} has no target of its own; name one with --target")
     note(data)
@@ -45,7 +50,7 @@ def _open(
 def screen(files: tuple[str, ...], out: Path | None, plot: Path | None, **options: Any) -> None:
     """Test every column against the target.
 
-    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .parquet), or the training rows of a STUDY.
+    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .xlsx, .parquet), or the training rows of a STUDY.
     """
     data, _ = _open(files, options)
     with scanning("Screening"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..matrix.sources import Missing, as_matrix
 from ..support.arrays import Array
+from ..support.checks import number
 from .features import Design, Tabular
 from .frames import UserFrame, is_frame, is_pandas
 from .names import Names
@@ -35,12 +36,14 @@ def parse(
     if isinstance(X, Table) or is_frame(X):
         if columns is not None:
             raise ValueError("a data frame names its own columns, so leave out columns=")
+        codes = [] if missing in ("auto", None) else [number(missing, "missing")]
         if isinstance(X, Table):
-            features = Tabular(X, None)
+            features = Tabular(X.with_missing(codes, mark=True), None)
         else:
             frame = UserFrame(X)
             roles, names = _take_named(frame, roles)
-            features, index = Tabular(_table(frame, names), None, frame), frame.index
+            table = _table(frame, names).with_missing(codes, mark=True)
+            features, index = Tabular(table, None, frame), frame.index
         height = len(features.table)
     elif X is not None:
         matrix = as_matrix(X, missing)

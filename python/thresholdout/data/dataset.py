@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
@@ -12,10 +13,10 @@ from ..matrix.sources import Missing
 from ..matrix.sums import Request
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
-from ..support.text import counted
+from ..support.text import counted, tallied
 from . import splitting
 from .arguments import Roles, parse
-from .encoding import Encoding
+from .encoding import Encoding, without_levels
 from .features import Design, Packing, Tabular
 from .names import Names
 from .samples import Samples
@@ -45,8 +46,9 @@ class Dataset:
     groups : vector or str, optional
         For each row, the family, patient or site that makes rows dependent.
     missing : int, None or "auto"
-        The value that marks a missing cell of an integer `X`. For int8 it is -127, unless the
-        matrix has other large negative values.
+        The value that marks a missing cell of an integer matrix, or of a frame's numbers. For an
+        int8 matrix it is -127, unless there are other large negative values. A frame's column
+        that holds it gains an indicator, as "age_missing".
 
     Attributes
     ----------
@@ -54,6 +56,10 @@ class Dataset:
         The number of rows that were left out, by reason.
     unmatched : dict of str to (int, int)
         For each file that `read` joined: the data's rows that it lacks, and its extra rows.
+    notes : list of str
+        What `read` skipped, renamed or recoded. The repr shows them.
+    files : tuple of Path
+        The files that the data comes from. No result of it can be written over them.
 
     Notes
     -----
@@ -74,6 +80,8 @@ class Dataset:
     targets: Targets
     dropped: dict[str, int]
     unmatched: dict[str, tuple[int, int]]
+    notes: list[str]
+    files: tuple[Path, ...]
 
     def __init__(
         self,
@@ -87,9 +95,9 @@ class Dataset:
         missing: Missing = "auto",
     ) -> None:
         features, samples, targets = parse(X, Roles(y, covariates, ids, groups), columns, missing)
-        vars(self).update(
-            features=features, samples=samples, targets=targets, dropped={}, unmatched={}
-        )
+        stamps = features.matrix.stamps if isinstance(features, Design) else ()
+        vars(self).update(features=features, samples=samples, targets=targets)
+        vars(self).update(dropped={}, unmatched={}, notes=[], files=tuple(s.path for s in stamps))
         data = self.keep(targets.present(), "no target")
         if (table := data.samples.covariates) is not None:
             data = data.keep(table.complete(), "missing covariate")
@@ -430,4 +438,9 @@ class Dataset:
             f"{name} lacks {lacking:,} and has {extra:,} extra"
             for name, (lacking, extra) in self.unmatched.items()
         ]
-        return f"Dataset({', '.join(facts)})"
+        notes = self.notes
+        if isinstance(self.features, Tabular) and (
+            lone := without_levels(self.features.table, self.features.rows)
+        ):
+            notes = [*notes, f"text that occurs only once gets no column: {tallied(lone, 'row')}"]
+        return "\n  ".join([f"Dataset({', '.join(facts)})", *notes])

@@ -20,6 +20,15 @@ def level_name(column: str, word: str) -> str:
     return f"{column}={repr(str(word)) if word == 'missing' else word or 'missing'}"
 
 
+def without_levels(table: Table, rows: Rows) -> dict[str, int]:
+    """Count, for each text column that has any, the rows whose text gets no column."""
+    counts = {}
+    for name, words in Encoding.fit(table, rows).levels.items():
+        cells = table[name] if rows is None else table[name][rows]
+        counts[name] = int(np.count_nonzero((positions(words, cells) < 0) & (cells != "")))
+    return {name: count for name, count in counts.items() if count}
+
+
 class Encoding(NamedTuple):
     """The columns of a table's matrix: numbers, then levels of text, then missing indicators."""
 
@@ -38,10 +47,11 @@ class Encoding(NamedTuple):
             words, counts = np.unique(cells if rows is None else cells[rows], return_counts=True)
             levels[name] = words[counts >= rarest]
         indicated = []
-        if indicators and table.numeric:
+        if (indicators or table.marked) and table.numeric:
             present = as_matrix(table.numbers, None).sums(rows, Request()).count
             partial = (present > 0) & (present < (len(table) if rows is None else len(rows)))
             indicated = [table.numeric[at] for at in np.flatnonzero(partial)]
+            indicated = [name for name in indicated if indicators or name in table.marked]
         return Encoding(table.numeric, levels, indicated)
 
     @property

@@ -7,6 +7,15 @@ from ..support.caching import cached_property
 from ..support.text import listed
 from .vectors import as_numbers, is_text, positions
 
+# The higher label, then the lower. In sorted order every effect would be reversed.
+STATUSES = (["case", "control"], ["affected", "unaffected"])
+
+
+def case_label(labels: Array) -> str | None:
+    """Return the label of the cases, if these distinct labels are those of cases and controls."""
+    words = sorted(labels.tolist(), key=str.lower) if is_text(labels) and len(labels) == 2 else []
+    return words[0] if [word.lower() for word in words] in STATUSES else None
+
 
 class Response:
     """The coding of a target, and its moments on the training rows."""
@@ -33,10 +42,16 @@ class Response:
 
     @cached_property
     def labels(self) -> Array:
-        """The distinct values, in order."""
+        """The distinct values, in order. Cases come after controls."""
         if not is_text(self.y) and self.binary:
             return np.array([self.y.min(), self.y.max()])
-        return np.unique(self.y)
+        labels = np.unique(self.y)
+        return labels[::-1] if labels[0] == case_label(labels) else labels
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether the labels are in sorted order, as a library's classifier has its classes."""
+        return bool(self.labels[0] < self.labels[-1])
 
     @cached_property
     def numbers(self) -> Floats:
@@ -85,7 +100,7 @@ class Response:
         return sum(self.range) / 2
 
     def encode(self, y: Array) -> Floats:
-        """Leave numbers as they are. Make two words 0 and 1 in sorted order, and others NaN."""
+        """Leave numbers as they are. Make two words 0 and 1 in their order, and others NaN."""
         if not is_text(self.y):
             return as_numbers(y)
         if not self.binary:

@@ -1,6 +1,6 @@
 """Tables: named columns of numbers and text, as the library reads them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +16,25 @@ if TYPE_CHECKING:
 
 
 class Table:
-    """Named columns. The numeric ones share one array, which is borrowed where it can be."""
+    """Named columns. The numeric ones share one array, which is borrowed where it can be.
 
-    def __init__(self, names: list[str], numbers: Array, text: Mapping[str, Array]) -> None:
+    `marked` names the columns in which a code stood for missing. `spelled` has the text of those
+    that a file gave as dates or with a unit.
+    """
+
+    def __init__(
+        self,
+        names: list[str],
+        numbers: Array,
+        text: Mapping[str, Array],
+        marked: Collection[str] = (),
+        spelled: Mapping[str, Array] | None = None,
+    ) -> None:
         require_distinct(names, "column names")
         self.names = names
         self.numbers = numbers
         self.text = text
+        self.marked, self.spelled = marked, spelled or {}
         self.numeric = [name for name in names if name not in text] if text else names
 
     def __len__(self) -> int:
@@ -84,7 +96,16 @@ class Table:
     def select(self, names: list[str]) -> "Table":
         """Return some columns, in the order given."""
         numbers = self.numbers[:, [self._places[name] for name in names if name not in self.text]]
-        return Table(names, numbers, {name: self.text[name] for name in names if name in self.text})
+        text = {name: self.text[name] for name in names if name in self.text}
+        return Table(names, numbers, text, self.marked, self.spelled)
+
+    def with_missing(self, codes: Sequence[float], *, mark: bool = False) -> "Table":
+        """Return the table with NaN in the place of some numbers."""
+        if not codes or not (coded := np.isin(self.numbers, codes)).any():
+            return self
+        marked = {self.numeric[at] for at in np.flatnonzero(coded.any(axis=0))} if mark else ()
+        numbers = np.where(coded, np.float32("nan"), self.numbers)
+        return Table(self.names, numbers, self.text, marked, self.spelled)
 
     def without(self, names: Collection[str]) -> "Table":
         """Return the other columns."""
@@ -94,7 +115,10 @@ class Table:
         """Return some rows."""
         if rows is None:
             return self
-        return Table(self.names, self.numbers[rows], {k: v[rows] for k, v in self.text.items()})
+        text, spelled = (
+            {k: v[rows] for k, v in part.items()} for part in (self.text, self.spelled)
+        )
+        return Table(self.names, self.numbers[rows], text, self.marked, spelled)
 
     def complete(self) -> Array:
         """Tell whether each row has a value in every column."""

@@ -24,10 +24,8 @@ def as_vector(values: Any) -> Array:
         return array
     if array.dtype.kind == "c":
         raise TypeError("values must be real numbers or text, not complex")
-    if array.dtype.kind != "O":
-        return np.array(
-            array.astype(str if array.dtype.kind == "S" else object).tolist(), dtype=str
-        )
+    if array.dtype.kind == "S":
+        return array.astype(str)
     cells = array.ravel().tolist()
     kinds = {kind for kind in set(map(type, cells)) if not _is_null(kind)}
     if all(issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal" for kind in kinds):
@@ -94,13 +92,14 @@ def to_number(word: str) -> float:
 
 
 def positions(known: Array, values: Array) -> Indices:
-    """Find where each value stands in the sorted array `known`, or give -1."""
+    """Find where each value stands among the distinct values `known`, or give -1."""
     if not len(known):
         return np.full(values.shape, -1)
     values = (
         as_text(values) if is_text(known) else as_numbers(values) if is_text(values) else values
     )
-    at = np.minimum(np.searchsorted(known, values), len(known) - 1)
+    order = np.argsort(known)
+    at = order[np.minimum(np.searchsorted(known[order], values), len(known) - 1)]
     return np.where(known[at] == values, at, -1)
 
 

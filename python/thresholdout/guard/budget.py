@@ -72,6 +72,7 @@ class Budget:
         path = None if ledger is None else Path(ledger).expanduser().resolve()
         if path is None or not path.exists():
             _each_epsilon(terms, opening)  # Terms that cannot be met must not reach a file.
+        self.files: set[Path] = set()  # that its guards have read, and no output may replace
         self.ledger = Ledger(path, terms, opening)
         with self.ledger.transaction() as stored:
             terms, account = stored.terms(), stored.account()
@@ -216,7 +217,7 @@ class Budget:
         >>> import thresholdout as th
         >>> th.Budget().write("log.tsv")
         """
-        write_table(path, self._written_log())
+        write_table(path, self._written_log(), self.files)
 
     def plot(self) -> "Figure":
         """Draw spending and interval width, round by round.

@@ -256,6 +256,10 @@ def _guessed(cells: Any) -> Array:
 
 
 def _guessed_table(table: Table, kept: set[str]) -> Table:
+    if table.spelled:  # It left dates, and numbers with a unit, as text.
+        return Table.of_columns(
+            {name: table.spelled.get(name, table[name]) for name in table.names}
+        )
     if not table.text.keys() - kept:
         return table
     return Table.of_columns(

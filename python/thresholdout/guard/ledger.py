@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from .._core import Account, Exhausted
 from ..data.register import OPEN_GUARDS, Payer
+from ..io.write import APPLICATION_ID
 from .errors import BudgetExhausted, LedgerError
 
-APPLICATION_ID = 0x54484F4C  # "THOL"
 FORMAT = 2
 # Another process may hold the lock for a whole confirmation, which on a large cohort takes minutes.
 PATIENCE_SECONDS = 600

@@ -1,6 +1,8 @@
 """What the guard hands back."""
 
 import os
+from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +40,8 @@ class Answers:
     ([True, False], 'x0')
     """
 
-    def __init__(self, releases: Releases, query: Prepared) -> None:
+    def __init__(self, releases: Releases, query: Prepared, files: Collection[Path] = ()) -> None:
+        self.files = files
         self._releases = releases
         self._subject = query.subject
         self._ratio = query.ratio
@@ -139,7 +142,7 @@ class Answers:
         >>> import thresholdout as th
         >>> th.Thresholdout(*th.simulate().split()).query(th.Means()).write("means.tsv")
         """
-        write_table(path, self._columns())
+        write_table(path, self._columns(), self.files)
 
     def plot(self) -> "Figure":
         """Draw each answer with its interval.
@@ -212,8 +215,14 @@ class Confirmation:
     """
 
     def __init__(
-        self, index: Indices, names: Array, confirmed: Flags, screen: Screen | None = None
+        self,
+        index: Indices,
+        names: Array,
+        confirmed: Flags,
+        screen: Screen | None = None,
+        files: Collection[Path] = (),
     ) -> None:
+        self.files = files
         self.index = index
         self.names = names
         self.confirmed = confirmed
@@ -264,13 +273,13 @@ class Confirmation:
         >>> th.Thresholdout(train, holdout).confirm(th.screen(train).top(3)).write("confirmed.tsv")
         """
         if self._screen is None:
-            write_table(path, self._columns())
+            write_table(path, self._columns(), self.files)
             return
         table = self._screen.table()
         training = {
             "training_" * (name in STATISTICS) + name: cells for name, cells in table.items()
         }
-        write_table(path, {**training, "confirmed": self.confirmed})
+        write_table(path, {**training, "confirmed": self.confirmed}, self.files)
 
     def __repr__(self) -> str:
         """Show the first verdicts, the hits before the rest."""

@@ -12,6 +12,7 @@ from ..data.dataset import Dataset
 from ..data.overlap import Sketch
 from ..data.response import Response
 from ..io.read import PathLike
+from ..io.write import STUDY_FILE
 from ..queries.auc import AUC
 from ..queries.base import Query
 from ..queries.metrics import R2, Accuracy, SquaredError
@@ -28,7 +29,7 @@ from .digests import Digests
 from .errors import LedgerError
 from .people import HELD, TRAINED, Roster
 from .results import Answers
-from .study_file import LEDGER, NAME, StudyFile, Witness
+from .study_file import LEDGER, StudyFile, Witness
 from .thresholdout import Thresholdout
 
 MEASURES = {"r2": R2, "auc": AUC, "accuracy": Accuracy, "mse": SquaredError}
@@ -68,6 +69,7 @@ class Study:
             raise ValueError(f"{folder} is not a study; make one with: thresholdout study")
         self._file = StudyFile.load(self.folder)
         self.budget = _open_account(self._file)
+        self.budget.files.update(self._file.inputs())
 
     @staticmethod
     def exists(folder: PathLike) -> bool:
@@ -79,7 +81,7 @@ class Study:
         >>> th.Study.exists("no such folder")
         False
         """
-        return os.path.isfile(Path(folder).expanduser() / NAME)
+        return os.path.isfile(Path(folder).expanduser() / STUDY_FILE)
 
     @classmethod
     def create(
@@ -212,8 +214,12 @@ class Study:
         max_r2: float | None = None,
         trait: str | None = None,
         export: PathLike | None = None,
+        rescale: bool = False,
     ) -> Answers:
         """Judge polygenic scores on the holdout. Unchanged inputs replay for nothing.
+
+        An AUC is of the score alone. The other measures judge a prediction of the target, which
+        has the covariates in it, and then its name says so.
 
         Parameters
         ----------
@@ -229,6 +235,8 @@ class Study:
             Needed if the study has several.
         export : path, optional
             Write the weights of the scores that are built, for `plink2 --score`.
+        rescale : bool
+            As for `read_score`.
 
         Returns
         -------
@@ -245,6 +253,8 @@ class Study:
         """
         if weights is not None and (sizes or export or max_r2):
             raise ValueError("weights take the place of sizes, max_r2 and export")
+        if rescale and weights is None:
+            raise ValueError("rescale is for given weights; the scores that are built are scaled")
         if measure not in (None, *MEASURES):
             raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
         train = self.training_rows(trait)
@@ -256,7 +266,16 @@ class Study:
             if export is not None:
                 model.write(export)
         else:
-            model, recipe = read_score(weights, train), repr(Path(weights).read_bytes())
+            model = read_score(weights, train, rescale=rescale)
+            self.budget.files.update(model.files)
+            recipe = repr(Path(weights).expanduser().read_bytes()) + (
+                "" if rescale else " as given"
+            )
+        if model.covariates is not None and measure == "auc":
+            model.drop_covariates(train)
+            recipe += " alone"
+        elif model.covariates is not None:
+            model.names = [f"{name} + covariates" for name in model.names]
         return self._replayed("score", MEASURES[measure](model), trait, measure, recipe)
 
     def validate(self, model: Regression, *, trait: str | None = None) -> Answers:

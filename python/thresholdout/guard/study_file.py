@@ -12,13 +12,14 @@ from ..data.dataset import Dataset
 from ..data.features import Tabular
 from ..data.names import REPEATED
 from ..data.vectors import canonical
+from ..io.formats import parts
 from ..io.read import expand, read
-from ..io.write import replacing
+from ..io.write import STUDY_FILE, replacing
 from ..support.hashing import digest, hash_labels
 from .errors import LedgerError
 
 FORMAT = 2
-NAME, LEDGER = "study.json", "ledger.db"
+LEDGER = "ledger.db"
 # The options of `read` that may name files.
 ROLES = ("target", "covariates", "groups")
 # The cells of this many training rows in this many columns show whether files were scrambled. That
@@ -107,7 +108,7 @@ class StudyFile(NamedTuple):
         kept = {}
         for name, value in options.items():
             items = list(value) if isinstance(value, list | tuple) else [value]
-            if not all(isinstance(item, str | os.PathLike | int | None) for item in items):
+            if not all(isinstance(item, str | os.PathLike | int | float | None) for item in items):
                 raise TypeError(
                     f"a study reads its files each time, so {name}= must name columns or files"
                 )
@@ -117,9 +118,15 @@ class StudyFile(NamedTuple):
                     path.resolve() if os.path.isfile(path) else item
                     for item, path in zip(items, paths, strict=True)
                 ]
-            elif value is not None:
+            elif value is not None or name in ("header", "missing"):  # For these, None is a choice.
                 kept[name] = items if isinstance(value, list | tuple) else value
         return [path.resolve() for path in expand(files)], kept
+
+    def inputs(self) -> list[Path]:
+        """Return every file that `read` opens, without opening any."""
+        named = [item for role in ROLES for item in self.options.get(role, ())]
+        paths = [*self.files, *(item for item in named if isinstance(item, Path))]
+        return [part for path in paths for part in parts(path)]
 
     def read(self) -> Dataset:
         """Read the study's data, both sides of it."""
@@ -137,7 +144,7 @@ class StudyFile(NamedTuple):
             )
 
         try:
-            stored = json.loads((folder / NAME).read_text(encoding="utf-8"))
+            stored = json.loads((folder / STUDY_FILE).read_text(encoding="utf-8"))
             if stored["format"] not in (1, FORMAT):
                 raise LedgerError(f"{folder} is a study from a newer thresholdout")
             study = StudyFile(
@@ -160,7 +167,7 @@ class StudyFile(NamedTuple):
                 witness=witness,
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"{folder / NAME} is damaged: {error!r}") from None
+            raise ValueError(f"{folder / STUDY_FILE} is damaged: {error!r}") from None
 
     def save(self, folder: Path) -> None:
         """Write the file, unless it says this already."""
@@ -187,7 +194,7 @@ class StudyFile(NamedTuple):
             "account": self.account,
             "witness": self.witness._asdict(),
         }
-        text, path = json.dumps(contents, indent=2) + "\n", folder / NAME
+        text, path = json.dumps(contents, indent=2) + "\n", folder / STUDY_FILE
         if not path.is_file() or path.read_text(encoding="utf-8") != text:
             with replacing(path) as draft:
                 draft.write_text(text, encoding="utf-8")

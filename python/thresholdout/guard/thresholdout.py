@@ -70,6 +70,7 @@ class Thresholdout:
         if not isinstance(budget, Budget | None):
             raise TypeError(f"budget must be a th.Budget, not {budget!r}")
         self.budget = Budget() if budget is None else budget
+        self.budget.files.update(train.files, holdout.files)
         self._held: Custodian | None = Custodian(
             train,
             holdout,
@@ -155,7 +156,8 @@ class Thresholdout:
             prepared = prepared._replace(
                 expected=expected._replace(guess=_guesses(guess, len(expected.mean)))
             )
-        return Answers(self._custodian.answer(prepared, trait, key=replay), prepared)
+        releases = self._custodian.answer(prepared, trait, key=replay)
+        return Answers(releases, prepared, self.budget.files)
 
     def final(self, query: Any, *, bounds: Any = None, trait: Trait = None) -> Answers:
         """Give exact holdout values, for the last figure of a study. This closes the account.
@@ -178,7 +180,9 @@ class Thresholdout:
         (['holdout'], 0)
         """
         prepared = as_query(query, bounds).prepare(self._custodian.training(trait))
-        return Answers(self._custodian.answer(prepared, trait, exactly=True), prepared)
+        return Answers(
+            self._custodian.answer(prepared, trait, exactly=True), prepared, self.budget.files
+        )
 
     def confirm(
         self, claim: Any, *, than: float | None = None, bounds: Any = None, trait: Trait = None
@@ -223,7 +227,9 @@ class Thresholdout:
         verdicts = self._custodian.confirm_claims(
             prepared, number(query.neutral if than is None else than, "than"), trait
         )
-        return Confirmation(np.arange(len(verdicts)), prepared.subject.names(), verdicts)
+        return Confirmation(
+            np.arange(len(verdicts)), prepared.subject.names(), verdicts, None, self.budget.files
+        )
 
     def _confirm_columns(self, chosen: Any, trait: Trait) -> Confirmation:
         screen = chosen if isinstance(chosen, Screen) else None
@@ -234,7 +240,7 @@ class Thresholdout:
         columns = variants.resolve(chosen)
         screened = screen is not None and screen.is_ranking_of(train.data)
         verdicts = self._custodian.confirm_columns(columns, trait, screened=screened)
-        return Confirmation(columns, variants.of(columns), verdicts, screen)
+        return Confirmation(columns, variants.of(columns), verdicts, screen, self.budget.files)
 
     def release(self) -> None:
         """End the study. The guard answers no more, and its holdout is free for a last fit.

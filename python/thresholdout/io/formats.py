@@ -8,7 +8,7 @@ import numpy as np
 
 from . import plink
 from .source import Layout, Source
-from .tables import read_parquet, read_text_table
+from .tables import read_parquet, read_text_table, read_workbook
 
 
 def load_array(path: Path) -> Any:
@@ -32,11 +32,9 @@ READERS: Mapping[str, Reader] = {
     ".npy": _read_array,
     ".parquet": read_parquet,
     ".pq": read_parquet,
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook),
 }
 UNREADABLE = (
-    ".xls",
-    ".xlsx",
-    ".ods",
     ".pgen",
     ".bgen",
     ".vcf",
@@ -48,11 +46,17 @@ UNREADABLE = (
 )
 
 
+def parts(path: Path) -> list[Path]:
+    """Return the files that are opened when one is read."""
+    is_fileset = path.suffix.lower() == ".bed"
+    return [path, *(plink.sibling(path, suffix) for suffix in (".bim", ".fam") if is_fileset)]
+
+
 def read_source(paths: list[Path], layout: Layout) -> Source:
     """Read one file, or several .bed files, with the reader for its suffix."""
     suffix = paths[0].suffix.lower()
     if Path(paths[0].name.lower().removesuffix(".gz")).suffix in UNREADABLE:
         raise ValueError(
-            f"{paths[0]} is not a format that can be read; use .bed, .npy, .csv, .tsv or .parquet"
+            f"{paths[0]} is not a format that can be read; use .bed, .npy, .csv, .tsv, .xlsx or .parquet"
         )
     return READERS.get(suffix, read_text_table)(paths, layout)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from ..data.table import Table
+from ..data.vectors import as_text
 from ..support.arrays import Indices
 from ..support.text import listed
 from .words import is_numeric
@@ -14,23 +16,23 @@ from .words import is_numeric
 FAMILY = ("fid", "family_id", "familyid")
 PERSON = ("iid", "id", "individual_id", "sample", "sample_id", "sampleid", "eid")
 # Row numbers, as R and pandas write them.
-UNNAMED = ("", "column_1", "unnamed:_0")
-# The other columns of a .psam that are no traits.
-PEDIGREE = ("pat", "mat", "sid")
+UNNAMED = ("", "unnamed:_0")
 
 
 def _plain(name: str) -> str:
     return name.lower().lstrip("#").replace(" ", "_")
 
 
-def id_columns(header: list[str], *, plink: bool = False) -> list[int]:
-    """Find the columns that name a row.
+def id_columns(header: list[str], ids: str | None = None, *, plink: bool = False) -> list[int]:
+    """Find the columns that name a row: `ids` if there is one of that name, or the usual ones.
 
     Beside a PLINK file with no header, they are FID and IID.
     """
     plain = [_plain(name) for name in header]
     family = [at for at, name in enumerate(plain) if name in FAMILY][:1]
     person = [plain.index(name) for name in PERSON if name in plain][:1]
+    if ids is not None and _plain(ids) in plain and [plain.index(_plain(ids))] != person:
+        return [plain.index(_plain(ids))]
     if person or plain[0] in UNNAMED:
         return family + person if person else [0]
     if not plink or len(header) == 1:
@@ -38,7 +40,27 @@ def id_columns(header: list[str], *, plink: bool = False) -> list[int]:
     return [0, 1] if plain[0] == "x0" and len(header) > 2 else [0]
 
 
-def is_plink_data(first: list[str], people: Collection[str]) -> bool:
+def pedigree_columns(header: list[str]) -> list[str]:
+    """Find the columns of a .psam that are no traits: SID after IID, and PAT beside MAT."""
+    found: list[str] = []
+    for pair in pairwise(header):
+        plain = tuple(map(_plain, pair))
+        found += pair if plain == ("pat", "mat") else pair[1:] if plain == ("iid", "sid") else ()
+    return found
+
+
+def require_same_order(own: Table, other: Table, path: str) -> None:
+    """Refuse to join by position if a column that both tables have shows another order."""
+    for name in filter(own.__contains__, other.names):
+        ours, theirs = as_text(own[name]), as_text(other[name])
+        if not np.array_equal(ours, theirs) and np.array_equal(np.sort(ours), np.sort(theirs)):
+            raise ValueError(
+                f"{path} has the data's column {name!r} in another order; to join on it, pass "
+                f"ids={name!r}"
+            )
+
+
+def is_plink_data(first: list[str], _: object, people: Collection[str]) -> bool:
     """Tell whether a first row is data: PLINK's phenotype and covariate files need no header."""
     if any(_plain(cell) in FAMILY + PERSON for cell in first):
         return False

@@ -11,6 +11,7 @@ from ..data.variants import Sites, Variants
 from ..data.vectors import as_numbers, to_number
 from ..matrix.sources import BedFiles
 from ..support.arrays import Array, Floats
+from ..support.text import counted
 from .source import Layout, Source
 from .text import read_text
 from .words import is_numeric
@@ -19,6 +20,9 @@ MAGIC = b"\x6c\x1b\x01"
 FIELDS = 6
 # Characters that are split into fields at a time: some 6,000 lines, which stay in cache.
 PIECE = 1 << 18
+# Padding is checked in this many variants, which takes under a millisecond. A sound fileset is
+# refused for it with about this chance.
+CHECKED_VARIANTS, PADDING_CHANCE = 256, 1e-6
 WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
 
 
@@ -26,7 +30,7 @@ def read_fileset(paths: list[Path], layout: Layout) -> Source:
     """Read a fileset. Several, such as one a chromosome, must list the same people in one order."""
     if layout.transposed:
         raise ValueError("a .bed has its own layout, so leave out samples=")
-    fams = [_sibling(path, ".fam") for path in paths]
+    fams = [sibling(path, ".fam") for path in paths]
     people = _columns(fams[0])
     counts, bim = {}, [list[str]() for _ in range(FIELDS)]
     for path, fam in zip(paths, fams, strict=True):
@@ -34,8 +38,8 @@ def read_fileset(paths: list[Path], layout: Layout) -> Source:
             raise ValueError(
                 f"{fam} does not list the same people, in the same order, as {fams[0]}"
             )
-        own = _columns(_sibling(path, ".bim"))
-        own[3] = _positions(own[3], _sibling(path, ".bim"))
+        own = _columns(sibling(path, ".bim"))
+        own[3] = _positions(own[3], sibling(path, ".bim"))
         counts[path] = len(own[0])
         _check_bed(path, len(people[0]), len(own[0]))
         for column, more in zip(bim, own, strict=True):
@@ -56,7 +60,8 @@ def read_fileset(paths: list[Path], layout: Layout) -> Source:
     )
 
 
-def _sibling(bed: Path, suffix: str) -> Path:
+def sibling(bed: Path, suffix: str) -> Path:
+    """Return the path of a fileset's .bim or .fam."""
     return bed.with_suffix(suffix.upper() if bed.suffix.isupper() else suffix)
 
 
@@ -85,11 +90,18 @@ def _fields(text: str, first_line: int, path: Path) -> list[list[str]]:
         and "\0" not in text
     ):
         return [fields[at :: FIELDS + 1] for at in range(FIELDS)]
-    rows = [line.split()[:FIELDS] for line in text.split("\n")]
+    rows, is_bim = [line.split() for line in text.split("\n")], path.suffix.lower() == ".bim"
+    widths = set(map(len, rows)) - {0}
+    if is_bim and widths == {FIELDS - 1}:  # plink2 may leave out the centimorgans.
+        rows = [row and [*row[:2], "0", *row[2:]] for row in rows]
     for number, row in enumerate(rows, first_line):
-        if 0 < len(row) < FIELDS or any("\0" in field for field in row):
+        # Further fields are allowed, unless they show that a space in a name has shifted the rest.
+        is_shifted = len(row) > FIELDS and (
+            row[4].isdigit() if is_bim else len(row) > min(widths) and is_numeric(row[-1])
+        )
+        if 0 < len(row) < FIELDS or is_shifted or any("\0" in field for field in row):
             raise ValueError(f"{path}: line {number} does not have {FIELDS} fields of text")
-    return [list(column) for column in zip(*filter(None, rows), strict=True)]
+    return [[row[at] for row in rows if row] for at in range(FIELDS)]
 
 
 def _positions(words: list[str], path: Path) -> list[str]:
@@ -126,32 +138,66 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
     stride = -(-people // 4)
     with path.open("rb", buffering=0) as file:
         padding = set()
-        for variant in range(min(variants, 256) if people % 4 else 0):
+        for variant in range(min(variants, CHECKED_VARIANTS) if people % 4 else 0):
             file.seek(len(MAGIC) + (variant + 1) * stride - 1)
             padding.add(file.read(1)[0] >> 2 * (people % 4))
     if len(padding) > 1:
         raise ValueError(f"{path} holds more people than the {people:,} of its .fam")
+    if people % 4 != 1 and people > 4 and _ends_in_padding(path, people, variants):
+        raise ValueError(
+            f"{path} holds fewer people than the {people:,} of its .fam: the calls of the last are "
+            "the zero bits that pad each variant"
+        )
 
 
-def phenotype(values: Array) -> Array:
-    """Apply PLINK's coding: -9 is missing; only 0, 1 and 2 means missing, control and case."""
-    values = without_minus_nine(values)
-    if (
-        values.dtype.kind == "f"
-        and (values == 2).any()
-        and np.isin(values[~np.isnan(values)], (0, 1, 2)).all()
-    ):
-        return np.where(values == 0, np.nan, values - 1)
-    return values
+def _ends_in_padding(path: Path, people: int, variants: int) -> bool:
+    """Tell whether the last person has the code 0 throughout, as chance would not give anyone."""
+    stride, last = -(-people // 4), people - 1
+    rows = np.memmap(path, np.uint8, "r", len(MAGIC), (variants, stride))
+    rows = rows[:: -(-variants // CHECKED_VARIANTS)]
+    if any(row[-1] >> 2 * (last % 4) & 3 for row in rows):
+        return False
+    zero = (rows[:, :-1, None] >> np.arange(0, 8, 2, np.uint8) & 3).reshape(len(rows), -1) == 0
+    chance = np.prod((zero.sum(axis=1) + 1) / (zero.shape[1] + 1))
+    return bool(chance < PADDING_CHANCE and not zero.all(axis=0).any())
 
 
-def without_minus_nine(values: Array) -> Array:
-    """Make -9 missing, as PLINK does."""
+def decoded(values: Array, *, trait: bool) -> tuple[Array, list[str]]:
+    """Apply PLINK's codes, and tell what they changed.
+
+    -9 is missing, and a trait of only 0, 1 and 2 means missing, control and case.
+    """
     if values.dtype.kind == "U":
         if not all(map(is_numeric, set(values.tolist()))):
-            return np.where(np.isin(np.char.lower(values), ("-9", "na", "nan", "none")), "", values)
+            coded = np.isin(np.char.lower(values), ("-9", "na", "nan"))
+            return np.where(coded, "", values), _missing(coded, "-9 or NA")
         values = as_numbers(values)
-    return np.where(values == -9, np.nan, values)
+    coded = values == -9
+    if coded.any() and _is_on_scale(values[np.isfinite(values)]):
+        return values, [f"kept -9 as a number, like its neighbours, in {_cells(coded)}"]
+    values, notes = np.where(coded, np.nan, values), _missing(coded, "-9")
+    if trait and (values == 2).any() and np.isin(values[~np.isnan(values)], (0, 1, 2)).all():
+        notes += ["read 1 and 2 as control and case", *_missing(values == 0, "0")]
+        values = np.where(values == 0, np.nan, values - 1)
+    return values, notes
+
+
+def _is_on_scale(values: Floats) -> bool:
+    """Tell whether -9 is a value like those around it, in a trait that is measured in steps."""
+    near, counts = np.unique(values[(np.abs(values + 9) <= 3) & (values != -9)], return_counts=True)
+    others = values[values != -9]
+    if not len(near) or not (others % 1 == 0).any():
+        return False
+    # A code stands out by its count. This allows three times a neighbour's, and ten for chance.
+    return bool(len(values) - len(others) <= 3 * counts.max() + 10)
+
+
+def _missing(coded: Array, code: str) -> list[str]:
+    return [f"read {code} as missing in {_cells(coded)}"] if coded.any() else []
+
+
+def _cells(mask: Array) -> str:
+    return counted(int(mask.sum()), "cell")
 
 
 def sex(values: Array) -> Floats:

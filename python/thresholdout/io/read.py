@@ -12,13 +12,17 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.frames import is_frame, is_pandas
+from ..data.response import case_label
 from ..data.table import Table
 from ..data.vectors import as_text, as_vector, gather, is_present, is_text
 from ..matrix.sources import Missing
+from ..support.arrays import Array
+from ..support.checks import whole_number
 from ..support.text import listed
 from . import join, plink
-from .formats import load_array, read_source
-from .source import Layout
+from .formats import load_array, parts, read_source
+from .source import Layout, Source
+from .words import interpreted
 
 PathLike = str | os.PathLike[str]
 # A name with one of these is taken for a file, so that a missing one is reported as that.
@@ -28,12 +32,16 @@ TABLE_SUFFIXES = (
     ".txt",
     ".gz",
     ".parquet",
+    ".xlsx",
     ".npy",
     ".pheno",
     ".cov",
     ".covar",
     ".eigenvec",
 )
+
+# Separators that are awkward to type, and pandas's name for white space.
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
 def read(
@@ -49,8 +57,16 @@ def read(
     text: Sequence[str] = (),
     samples: Literal["rows", "columns"] = "rows",
     missing: Missing = "auto",
+    sep: str | None = None,
+    header: bool | int | Literal["infer"] | None = "infer",
+    decimal: Literal[".", ","] | None = None,
+    na_values: str | float | Sequence[str | float] = (),
+    sheet: str | None = None,
+    plink_codes: bool = True,
 ) -> Dataset:
-    """Open a .bed, .npy, .csv, .tsv or .parquet file. Text may be gzipped.
+    """Open a .bed, .npy, .csv, .tsv, .xlsx or .parquet file. Text may be gzipped.
+
+    The result's repr shows all that was skipped or recoded.
 
     Parameters
     ----------
@@ -64,7 +80,7 @@ def read(
     covariate_names : str or list of str, optional
         Which of the covariates to use; by default all that are not traits.
     ids : str, optional
-        The column that names the rows, if it is not called ID, IID or sample.
+        The column that names the rows, in each file that has it. By default ID, IID or sample.
     drop : list of str
         Columns to leave out.
     text : list of str
@@ -73,6 +89,19 @@ def read(
         "columns" if each column of the file is a sample.
     missing : int, None or "auto"
         As for `Dataset`.
+    sep : str, optional
+        The separator of text: one character, with " " for any white space.
+    header : bool, int, None or "infer"
+        Whether a table has a header; or, as in pandas, its row from 0, and None for none.
+    decimal : {".", ","}, optional
+        The decimal mark, for numbers like 1,234 that could have either.
+    na_values : str, number or list
+        Cells that mean missing in any column, beside NA and the like.
+    sheet : str, optional
+        The sheet of a workbook; by default the first.
+    plink_codes : bool
+        Beside a .bed, whether -9 is missing, and a trait of only 0, 1 and 2 is missing, control
+        and case.
 
     Returns
     -------
@@ -90,10 +119,26 @@ def read(
     """
     if samples not in ("rows", "columns"):
         raise ValueError(f"samples must be 'rows' or 'columns', not {samples!r}")
-    joiner = _Joiner(expand(path), Layout(ids, _as_list(text), samples == "columns"))
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    roles = (target, covariates, groups, traits, covariate_names)
+    layout = Layout(
+        ids=ids,
+        # What is dropped need not make sense as a number.
+        text=[*_as_list(text), *_as_list(drop)],
+        named=[name for role in roles for name in _names_in(role)],
+        transposed=samples == "columns",
+        sep=_separator(sep),
+        header=_header(header),
+        decimal=decimal,
+        na_values=[str(cell) for cell in np.atleast_1d(np.array(na_values, object))],
+        sheet=sheet,
+    )
+    joiner = _Joiner(expand(path), layout, plink_codes=plink_codes)
     source = joiner.source
-    if target is None and source.pedigree and is_present(joiner.column("phenotype")).any():
-        target = "phenotype"
+    if target is None and source.pedigree:
+        phenotype, _ = plink.decoded(source.pedigree["phenotype"], trait=True)
+        target = "phenotype" if is_present(phenotype).any() else None
     y, adjusted = joiner.role(target, "target"), joiner.role(covariates, "covariates")
     grouped = joiner.role(groups, "groups")
     if traits is not None:
@@ -123,7 +168,14 @@ def read(
     if source.pedigree:
         sexes = plink.sex(source.pedigree["sex"])[data.rows]
         data = data.replace(samples=replace(data.samples, sexes=sexes))
-    return data.replace(unmatched=joiner.unmatched)
+    kept = {"target": y, "covariates": adjusted, "groups": grouped}
+    notes = joiner.notes + [
+        f"{name!r}: {', '.join(changes)}"
+        for (role, name), changes in joiner.recoded.items()
+        if changes and name in kept[role]
+    ]
+    files = tuple(part.resolve() for file in joiner.files for part in parts(file))
+    return data.replace(unmatched=joiner.unmatched, notes=list(dict.fromkeys(notes)), files=files)
 
 
 def expand(path: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -148,26 +200,58 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _names_in(role: Any) -> list[str]:
+    """Return the words in an argument that may name columns. A vector of labels is no such list."""
+    items = [role] if isinstance(role, str) else role if isinstance(role, list | tuple) else []
+    names = [item for item in items if isinstance(item, str)]
+    return [] if len(set(names)) < len(items) else names
+
+
+def _separator(sep: str | None) -> str | None:
+    if sep is None:
+        return None
+    sep = SEPARATOR_NAMES.get(sep, sep)
+    if len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
+        raise ValueError(f"sep must be one ASCII character, or 'tab' or 'space', not {sep!r}")
+    return sep
+
+
+def _header(header: Any) -> bool | int | None:
+    if header is None or isinstance(header, bool):
+        return bool(header)
+    return None if header == "infer" else whole_number(header, "header")
+
+
 class _Joiner:
     """The main file, and what has been joined to it."""
 
-    def __init__(self, paths: list[Path], layout: Layout) -> None:
-        self.path, self.text = paths[0], layout.text
-        self.source = read_source(paths, layout)
+    def __init__(self, paths: list[Path], layout: Layout, *, plink_codes: bool) -> None:
+        self.path, self.layout = paths[0], layout
+        self.files: list[Path] = []
+        self.notes: list[str] = []
+        self.source = self._read(paths, layout)
         self.ids, self.values, self.pedigree = (
             self.source.ids,
             self.source.values,
             self.source.pedigree,
         )
         self.rows = len(self.ids) if self.ids else len(self.values)
+        self.plink_codes = plink_codes and self.pedigree is not None
         self.used: set[str] = set()
         self.unmatched: dict[str, tuple[int, int]] = {}
+        self.recoded: dict[tuple[str, str], list[str]] = {}  # by role and column
 
-    def column(self, name: str) -> Any:
+    def _read(self, paths: list[Path], layout: Layout) -> Source:
+        source = read_source(paths, layout)
+        self.files += paths
+        self.notes += [f"{paths[0].name}: {note}" for note in source.notes]
+        return source
+
+    def column(self, name: str, role: str) -> Any:
         if self.pedigree:
             match name.lower():
                 case "phenotype":
-                    return plink.phenotype(self.pedigree["phenotype"])
+                    return self._decoded(self.pedigree["phenotype"], name, role, trait=True)
                 case "sex":
                     return plink.sex(self.pedigree["sex"])
                 case "family" | "fid":
@@ -177,12 +261,29 @@ class _Joiner:
             return self.ids[self.ids.find(name)]
         if not isinstance(self.values, Table):
             raise ValueError(f"there is no file {name}, and {self.path} has no named columns")
-        self.used.add(name := self.values.find(name))
-        return _as_status(self.values[name].copy())
+        self.used.add(own := self.values.find(name))
+        if own in self.source.repeated:
+            raise ValueError(f"{self.path}: more than one column is named {own!r}")
+        return self._as_status(self.values[own].copy(), name, role)
+
+    def _decoded(self, cells: Array, name: str, role: str, *, trait: bool) -> Array:
+        if not self.plink_codes:
+            return interpreted(cells, name) if is_text(cells) else cells
+        cells, changes = plink.decoded(cells, trait=trait)
+        self.recoded.setdefault((role, name), []).extend(changes)
+        return cells
+
+    def _as_status(self, cells: Array, name: str, role: str) -> Array:
+        """Code cases as 1 and controls as 0, in any letter case."""
+        lower = np.char.lower(np.unique(cells)) if is_text(cells) else np.array([], str)
+        if (case := case_label(np.unique(lower[lower != ""]))) is None:
+            return cells
+        self.recoded[role, name] = [f"read {case!r} as 1, and the other label as 0"]
+        return np.where(cells == "", np.nan, np.char.lower(cells) == case)
 
     def role(self, given: Any, role: str) -> Any:
         """Read the target, covariates or groups from names and files. An array passes as it is."""
-        if self.ids and (labelled := _with_ids(given)):
+        if self.ids and (labelled := _with_ids(given, self.layout.ids)):
             return Table.of_columns(self._aligned(*labelled, f"the {role}", role))
         items = [given] if isinstance(given, str | os.PathLike) else given
         if not isinstance(items, list | tuple) or not all(
@@ -200,7 +301,7 @@ class _Joiner:
             more = (
                 self._joined(Path(item).expanduser(), role)
                 if is_file and not is_column
-                else {item: self.column(item)}
+                else {item: self.column(item, role)}
             )
             if twice := columns.keys() & more.keys():
                 raise ValueError(f"{role} names {listed(sorted(twice))} twice")
@@ -209,11 +310,19 @@ class _Joiner:
 
     def _joined(self, path: Path, role: str) -> dict[str, Any]:
         if path.suffix.lower() == ".npy":
-            table, ids = Table.of(np.array(load_array(path)), path.stem), None
-        else:
-            people = set(self.pedigree["IID"].tolist()) if self.pedigree else None
-            table, ids, *_ = read_source([path], Layout(text=self.text, people=people))
-        return self._aligned(table, ids, path.name, role)
+            self.files.append(path)
+            return self._aligned(
+                Table.of(np.array(load_array(path)), path.stem), None, path.name, role
+            )
+        people = set(self.pedigree["IID"].tolist()) if self.pedigree else None
+        layout = self.layout._replace(transposed=False, joined=True, people=people)
+        if isinstance(self.values, Table) and layout.header is not None:
+            # What was said of the main table's header need not hold for this one.
+            layout = layout._replace(header=None, presumed_header=layout.header is not False)
+        source = self._read([path], layout)
+        if source.repeated:
+            raise ValueError(f"{path}: more than one column is named {listed([*source.repeated])}")
+        return self._aligned(source.values, source.ids, path.name, role)
 
     def _aligned(self, table: Table, ids: Table | None, path: str, role: str) -> dict[str, Any]:
         if ids is None or self.ids is None:
@@ -222,40 +331,36 @@ class _Joiner:
                     f"{path} has {len(table):,} rows and {self.path} has {self.rows:,}, "
                     "with no ids in both to join them on"
                 )
+            if isinstance(self.values, Table):
+                for part in filter(None, (ids, table)):
+                    join.require_same_order(self.values, part, path)
+            if ids or self.ids:
+                self.notes.append(f"{path}: joined by position, since only one side has ids")
             rows = np.arange(self.rows)
         else:
             rows = join.match(self.ids, ids, path)
             unmatched = int((rows < 0).sum()), len(table) - len(np.unique(rows[rows >= 0]))
             self.unmatched |= {path: unmatched} if any(unmatched) else {}
-        columns = {name: _as_status(gather(table[name], rows)) for name in table.names}
-        if not self.pedigree or role == "groups":
-            return columns
-        recode = plink.phenotype if role == "target" else plink.without_minus_nine
-        categories = {name.casefold() for name in self.text}
-        return {
-            name: as_text(recode(cells)) if name.casefold() in categories else recode(cells)
-            for name, cells in columns.items()
-        }
+        categories, columns = {name.casefold() for name in self.layout.text}, {}
+        for name in table.names:
+            cells = self._as_status(gather(table[name], rows), name, role)
+            if self.plink_codes and role != "groups":
+                cells = self._decoded(cells, name, role, trait=role == "target")
+                cells = as_text(cells) if name.casefold() in categories else cells
+            columns[name] = cells
+        return columns
 
 
-def _as_status(cells: Any) -> Any:
-    """Code cases as 1. In sorted order "control" would be higher, and every effect reversed."""
-    words = set(np.char.lower(np.unique(cells)).tolist()) - {""} if is_text(cells) else None
-    for case, control in (("case", "control"), ("affected", "unaffected")):
-        if words == {case, control}:
-            return np.where(cells == "", np.nan, np.char.lower(cells) == case)
-    return cells
-
-
-def _with_ids(given: Any) -> tuple[Table, Table] | None:
+def _with_ids(given: Any, name: str | None) -> tuple[Table, Table] | None:
     """Part the values from the ids: id columns, or a pandas index of text."""
+    names = list(map(str, given.columns)) if is_frame(given) else []
+    if names and (chosen := join.id_columns(names, name)):
+        ids = {names[at]: as_vector(given[names[at]]) for at in chosen}
+        values = given[[column for column in given.columns if column not in ids]]
+        return Table.of(values), join.family_first(Table.of_columns(ids))
     if is_pandas(given) and (
-        given.index.inferred_type == "string" or str(given.index.name).lower() in join.PERSON
+        given.index.inferred_type == "string"
+        or str(given.index.name).lower() in (*join.PERSON, (name or "id").lower())
     ):
         return Table.of(given), Table.of_columns({"id": as_vector(given.index)})
-    if is_frame(given) and (chosen := join.id_columns(names := list(map(str, given.columns)))):
-        ids = {names[at]: as_vector(given[names[at]]) for at in chosen}
-        return Table.of(
-            given[[name for name in given.columns if name not in ids]]
-        ), join.family_first(Table.of_columns(ids))
     return None

@@ -8,11 +8,19 @@ from ..data.variants import Variants
 
 
 class Layout(NamedTuple):
-    """What the user has said of a file."""
+    """What the user has said of a file. None leaves a choice to the file's own evidence."""
 
     ids: str | None = None  # the column that names the rows
-    text: Sequence[str] = ()  # columns that are categories
+    text: Sequence[str] = ()  # columns that are not read as numbers
+    named: Sequence[str] = ()  # other columns that the user has named
     transposed: bool = False  # whether each column is a sample
+    sep: str | None = None  # " " is any run of white space
+    header: bool | int | None = None  # whether there is one, or its row
+    decimal: str | None = None
+    na_values: Sequence[str] = ()
+    sheet: str | None = None
+    joined: bool = False  # whether this is a file of targets, covariates or groups
+    presumed_header: bool | None = None  # for a file that leaves it in doubt
     people: Collection[str] | None = None  # beside a PLINK file, its individual ids
 
 
@@ -23,3 +31,5 @@ class Source(NamedTuple):
     ids: Table | None = None
     variants: Variants | None = None
     pedigree: Table | None = None  # what a .fam says of each person
+    notes: Sequence[str] = ()  # what was skipped, renamed or recoded
+    repeated: Collection[str] = ()  # the names that several columns had

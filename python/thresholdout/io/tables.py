@@ -1,31 +1,71 @@
 """Readers of tables. Each sets the ids apart from the values."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..data.names import Names, require_distinct
 from ..data.table import Table
-from ..data.vectors import as_numbers, as_text, is_present
+from ..data.vectors import as_text
 from ..support.checks import extra
 from ..support.text import listed
-from . import join
+from . import dialect, join
 from .source import Layout, Source
-from .text import all_numbers, read_delimited
-from .words import MISSING
+from .text import ROW_NAMES, parse, read_text
+from .words import MISSING, figure
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name before the errors that its contents cause."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def read_text_table(paths: list[Path], layout: Layout) -> Source:
     """Read delimited text."""
+    text = read_text(paths[0])
+    with naming(paths[0]):
+        return _of_text(text, layout)
 
-    def labels(header: list[str]) -> list[int]:
-        return _id_columns(header, layout) + _named(header, layout.text)
 
-    is_data = (
-        all_numbers if layout.people is None else partial(join.is_plink_data, people=layout.people)
-    )
-    return _as_source(read_delimited(paths[0], labels, is_data), paths[0], layout)
+def read_workbook(paths: list[Path], layout: Layout) -> Source:
+    """Read one sheet of a workbook, by the rules for the same sheet saved as text."""
+    with extra("excel"):
+        from python_calamine import CalamineError, CalamineWorkbook
+
+    with naming(paths[0]):
+        try:
+            with CalamineWorkbook.from_path(paths[0]) as book:
+                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+                names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
+                chosen = layout.sheet if layout.sheet in sheets or not layout.joined else None
+                if chosen is not None and chosen not in sheets:
+                    raise ValueError(f"it has no sheet {chosen!r}; there are {listed(names)}")
+                rows = sheets[chosen or names[0]].to_python()
+        except CalamineError as error:
+            raise ValueError(f"it is not a whole workbook: {error}") from None
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerows(map(_spelled, row) for row in rows)
+        source = _of_text(text.getvalue(), layout._replace(sep="\t", decimal="."))
+    if chosen is None and len(names) > 1:
+        note = f"read the sheet {names[0]!r}, and not {listed(names[1:])}; sheet= chooses"
+        return source._replace(notes=[note, *source.notes])
+    return source
+
+
+def _spelled(cell: Any) -> str:
+    """Spell a cell. A workbook keeps every number as a float, ids too."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def read_parquet(paths: list[Path], layout: Layout) -> Source:
@@ -33,63 +73,97 @@ def read_parquet(paths: list[Path], layout: Layout) -> Source:
     with extra("parquet"):
         import pyarrow.parquet
 
-    frame = pyarrow.parquet.read_table(paths[0]).to_pandas(ignore_metadata=True)
-    return _as_source(Table.of(frame.rename(columns={"__index_level_0__": "id"})), paths[0], layout)
+    with naming(paths[0]):
+        stored = pyarrow.parquet.read_table(paths[0])
+        frame = stored.to_pandas(ignore_metadata=True, date_as_object=False)
+        # pandas stores its index as columns, unless it is a plain count of the rows.
+        index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in index if name in stored.column_names]
+        notes = []
+        if len(index) == 1 and _id_columns(stored.column_names, layout) == []:
+            layout = layout._replace(ids=index[0])
+        elif unnamed := [name for name in index if name.startswith("__index_level_")]:
+            frame, notes = frame.drop(columns=unnamed), ["skipped the index that pandas stored"]
+        ids = [frame.columns[at] for at in _id_columns(list(frame.columns), layout)]
+        # Beside floats, a long number would lose digits.
+        whole = {name: str for name in ids if frame[name].dtype.kind in "iu"}
+        table = Table.of(frame.astype(whole) if whole else frame)
+        source = _as_source(table, layout, notes)
+        if not layout.transposed:
+            return source
+        table = source.values
+        if table.text:
+            raise ValueError(
+                "with samples in columns, only the first column may be text, and "
+                f"{listed(list(table.text), 2)} is too"
+            )
+        features = Names(len(table), source.ids.joined() if source.ids else None).of().tolist()
+        return Source(Table(features, table.numbers.T, {}), _samples(table.names), notes=notes)
+
+
+def _of_text(text: str, layout: Layout) -> Source:
+    def labels(header: list[str]) -> list[int]:
+        return _id_columns(header, layout) + _named(header, layout.text)
+
+    people = layout.people
+    is_data = dialect.is_data if people is None else partial(join.is_plink_data, people=people)
+    grid = parse(text, layout, labels, is_data)
+    if not layout.transposed:
+        return _as_source(grid.table(), layout, grid.notes)._replace(repeated=grid.repeated)
+    if layout.ids is not None:
+        Names(len(grid.names), grid.names).find(layout.ids)
+    grid, samples = grid.transposed(next(iter(_id_columns(grid.names, layout)), None))
+    grid.exact = _named(grid.names, layout.text)
+    table = _with_categories(grid.table(), layout)
+    if not table.numeric:
+        raise ValueError("with samples in columns, only the first column may be text")
+    return Source(table, _samples(samples), notes=grid.notes, repeated=grid.repeated)
+
+
+def _samples(names: list[str]) -> Table:
+    if not names:
+        raise ValueError("it has ids and no values")
+    require_distinct(names, "the names of the samples")
+    return Table.of_columns({"id": np.array(names, dtype=str)})
 
 
 def _named(header: list[str], names: Sequence[str]) -> list[int]:
-    wanted = {name.casefold() for name in names}
-    return [at for at, name in enumerate(header) if name.casefold() in wanted]
+    wanted = {name.strip().casefold() for name in names}
+    return [at for at, name in enumerate(header) if name.casefold() in wanted] if wanted else []
 
 
 def _id_columns(header: list[str], layout: Layout) -> list[int]:
-    if layout.ids is not None:
-        return _named(header, [layout.ids])
-    if layout.transposed and not header[0].startswith("x0"):
-        return [0]
-    return join.id_columns(header, plink=layout.people is not None)
-
-
-def _as_source(table: Table, path: Path, layout: Layout) -> Source:
-    if layout.ids is None:
-        named = [table.names[at] for at in _id_columns(table.names, layout)]
-    else:
-        named = [table.find(layout.ids)]
-    clutter = [
-        name for name in table.names if layout.people is not None and name.lower() in join.PEDIGREE
-    ]
-    clutter += [name for name in table.names[:1] if name.lower() in join.UNNAMED]
-    ids, table = (
-        (join.family_first(table.select(named)) if named else None),
-        table.without(named + clutter),
-    )
-    if not table.names:
-        raise ValueError(f"{path} has ids and no values")
     if layout.transposed:
-        return _transposed(table, ids, path)
-    if chosen := [table.names[at] for at in _named(table.names, layout.text)]:
-        words = {name: as_text(table[name]) for name in chosen}
-        words = {
-            name: np.where(np.isin(np.char.lower(cells), MISSING), "", cells)
-            for name, cells in words.items()
-        }
-        rest = table.without(chosen)
-        table = Table(table.names, rest.numbers, {**rest.text, **words})
-    return Source(table, ids)
+        return _named(header, [layout.ids]) if layout.ids else [0] * (header[0] != "x0")
+    if layout.ids is not None and not layout.joined:
+        return _named(header, [layout.ids])
+    return join.id_columns(header, layout.ids, plink=layout.people is not None)
 
 
-def _transposed(table: Table, features: Table | None, path: Path) -> Source:
-    names = [f"x{at}" for at in range(len(table))] if features is None else features.joined()
-    samples = Table.of_columns({"id": np.array(table.names, dtype=str)})
-    if not table.text:
-        return Source(Table(names, table.numbers.T, {}), samples)
-    # A row of labels, such as the diagnosis, makes every column of the file text.
-    cells = np.stack([as_text(table[name]) for name in table.names])
-    wordy = (is_present(cells) & np.isnan(as_numbers(cells))).any(axis=0)
-    if wordy.all():
-        raise ValueError(
-            f"{path}: with samples in columns, only the first column may be text, and "
-            f"{listed(list(table.text), 2)} is too"
-        )
-    text = {names[at]: cells[:, at] for at in np.flatnonzero(wordy)}
-    return Source(Table(names, as_numbers(cells[:, ~wordy]), text), samples)
+def _as_source(table: Table, layout: Layout, notes: list[str]) -> Source:
+    if layout.ids is not None and not layout.joined:
+        table.find(layout.ids)
+    named = [table.names[at] for at in _id_columns(table.names, layout)]
+    clutter = [] if layout.people is None else join.pedigree_columns(table.names)
+    clutter += [ROW_NAMES] if table.names[0] == ROW_NAMES else []
+    if clutter := [name for name in clutter if name not in named]:
+        notes.append(f"skipped as row names or pedigree: {listed(clutter)}")
+    ids = join.family_first(table.select(named)) if named else None
+    table = table.without(named + clutter)
+    if not table.names:
+        raise ValueError("it has ids and no values")
+    return Source(_with_categories(table, layout), ids, notes=notes)
+
+
+def _with_categories(table: Table, layout: Layout) -> Table:
+    """Apply `na_values`, and make the columns of `text` categories."""
+    table = table.with_missing([figure(cell, layout.decimal or ".") for cell in layout.na_values])
+    chosen = {table.names[at] for at in _named(table.names, layout.text)}
+    if not chosen and not layout.na_values:
+        return table
+    codes, words = [cell.lower() for cell in layout.na_values], {}
+    for name in table.names:
+        if name in chosen or name in table.text:
+            cells, missing = as_text(table[name]), [*codes, *MISSING * (name in chosen)]
+            words[name] = np.where(np.isin(np.char.lower(cells), missing), "", cells)
+    return Table(table.names, table.without(chosen).numbers, words, (), table.spelled)

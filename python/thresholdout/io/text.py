@@ -2,34 +2,30 @@
 
 import csv
 import gzip
-import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from .. import _core
 from ..data.table import Table
-from .words import MISSING, interpreted, is_numeric
+from ..data.vectors import as_numbers, as_text, is_text
+from ..support.arrays import Array, Floats
+from ..support.text import counted, listed
+from . import dialect as dialects
+from .dialect import Dialect, IsData, records, sniff
+from .source import Layout
+from .summaries import PLAIN_LABEL, count_summaries
+from .words import MISSING, decimal_marks, distinct, figure, interpreted, quantities
 
-# In order of preference; None is any run of white space.
-SEPARATORS = ("\t", ";", ",", "|", None)
-# A spreadsheet's last row of sums is no sample.
-TOTALS = re.compile(r'"?(grand )?(totals?|sum):?"? *[\t;,| ]', re.IGNORECASE)
-# The layout is worked out from this much of the start of a file: far more lines than any title has,
-# and few enough characters to parse five times over in a few milliseconds.
-HEAD_LINES, HEAD_CHARACTERS = 200, 1 << 18
-
-
-class _Record(NamedTuple):
-    cells: list[str]
-    first_line: int
-    end_line: int
+# What pandas calls a first column that has no name.
+ROW_NAMES = "Unnamed: 0"
+# A point that could stand between thousands.
+THOUSANDS_POINT = re.compile(r"\.\d{3}(?!\d)")
 
 
 def read_text(path: Path) -> str:
@@ -44,134 +40,229 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
 
 
-def all_numbers(first: list[str]) -> bool:
-    """Tell whether a first row is data. A header of 0, 1, 2, ... is what pandas writes."""
-    counting = [cell for cell in first if cell] == [str(at) for at in range(sum(map(bool, first)))]
-    return all(is_numeric(cell.replace(",", ".")) for cell in first) and not counting
+@dataclass
+class Grid:
+    """The cells of a file, before those that are not plain numbers are interpreted."""
+
+    names: list[str]
+    numbers: Floats  # as wide as `names`
+    words: dict[int, Array]  # the columns that hold any text
+    exact: Collection[int]  # those that stay just as they are written
+    has_header: bool
+    missing: tuple[str, ...]
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def repeated(self) -> list[str]:
+        """The names that several columns have."""
+        if len(set(self.names)) == len(self.names):
+            return []
+        return [name for name, count in Counter(self.names).items() if count > 1]
+
+    def transposed(self, features: int | None) -> tuple["Grid", list[str]]:
+        """Make each row a column, named by its cell in `features`. Return the samples too."""
+        kept = [at for at in range(len(self.names)) if at != features]
+        numbers, words = self.numbers[:, kept].T, {}
+        if text := [place for place, at in enumerate(kept) if at in self.words]:
+            cells = np.stack([self.words[kept[place]] for place in text])
+            numbers[text] = as_numbers(cells)
+            wordy = np.isnan(numbers[text]).any(axis=0) | (self.decimal == ",")
+            for feature in np.flatnonzero(wordy).tolist():
+                column = as_text(numbers[:, feature]).astype(object)
+                column[text] = cells[:, feature]
+                words[feature] = column.astype(str)
+        names = (
+            [f"x{at}" for at in range(numbers.shape[1])]
+            if features is None
+            else self.words[features].tolist()
+        )
+        grid = Grid(names, numbers, words, (), True, self.missing, self.decimal, self.notes)
+        return grid, [self.names[at] for at in kept]
+
+    def table(self) -> Table:
+        """Interpret the text, and note what that recodes."""
+        names, numbers = self._distinct_names(), self.numbers
+        text, spelled, units = {}, {}, dict[str, list[str]]()
+        for at, cells in self.words.items():
+            name = names[at]
+            if at not in self.exact:
+                cells = interpreted(cells, name, self.decimal, self.missing)
+                if is_text(cells) and (found := quantities(cells, name, self.decimal)):
+                    spelled[name], (cells, unit) = cells, found
+                    units.setdefault(unit, []).append(name)
+            if is_text(cells):
+                text[at] = cells
+            else:
+                numbers[:, at] = cells
+        self.notes += [f"read as {unit}: {listed(own)}" for unit, own in units.items()]
+        if text:
+            numbers = np.delete(numbers, sorted(text), axis=1)
+        return Table(names, numbers, {names[at]: text[at] for at in text}, (), spelled)
+
+    def _distinct_names(self) -> list[str]:
+        """Number the repeats of a name, as pandas does."""
+        if not (repeated := self.repeated):
+            return self.names
+        self.notes.append(f"numbered the repeats of {listed(repeated)}, as in '{repeated[0]}.1'")
+        taken, counts, names = set(self.names), Counter[str](), []
+        for name in self.names:
+            new = name
+            while counts[name] and new in taken:
+                new = f"{name}.{counts[name]}"
+                counts[name] += new in taken
+            counts[name] += 1
+            taken.add(new)
+            names.append(new)
+        return names
 
 
-def read_delimited(
-    path: Path,
+def parse(
+    text: str,
+    layout: Layout,
     labels: Callable[[list[str]], list[int]],
-    is_data: Callable[[list[str]], bool] = all_numbers,
-) -> Table:
-    """Read a table.
+    is_data: IsData = dialects.is_data,
+) -> Grid:
+    """Split a table into cells.
 
     `labels` picks, from the header, columns that stay text exactly as they are written. `is_data`
     tells whether the first row is no header; the columns are then x0, x1, ...
     """
-    text = read_text(path)
     try:
-        return _parse(text, labels, is_data)
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
+        dialect = sniff(text, layout, is_data)
+    except csv.Error as error:
+        raise ValueError(f"{error}; a quote may have been left open") from None
+    header = dialect.header or [f"x{at}" for at in range(dialect.width)]
+    names = [name or (f"column_{at + 1}" if at else ROW_NAMES) for at, name in enumerate(header)]
+    exact, missing = labels(names), (*MISSING, *(cell.lower() for cell in layout.na_values))
+    body, remarks = _without_remarks(text[dialect.offset :], dialect)
 
+    def split(as_text: list[int]) -> tuple[Floats, dict[int, Array]]:
+        separator = None if dialect.separator == " " else ord(dialect.separator)
+        pieces, words = _core.parse_table(
+            body, separator, dialect.width, as_text, missing, dialect.start + 1
+        )
+        cells = {at: np.array(joined.split("\0")[:-1], dtype=str) for at, joined in words}
+        return np.concatenate(pieces).reshape(-1, dialect.width), cells
 
-def _parse(
-    text: str, labels: Callable[[list[str]], list[int]], is_data: Callable[[list[str]], bool]
-) -> Table:
-    head = list(_head(text))
-    separator, records, width = _layout(head)
-    first = _first_row(records, width)
-    if is_data(first.cells):
-        header, start = [f"x{at}" for at in range(width)], first.first_line
-    else:
-        header, start = [""] * (width - len(first.cells)) + first.cells, first.end_line
-    body, exact = text[sum(map(len, head[:start])) :], labels(header)
-    last_line = body.rfind("\n", 0, len(body.rstrip(" \t\n,;"))) + 1
-    if TOTALS.match(body, last_line):
-        body = body[:last_line]
-    pieces, words = _core.parse_table(
-        body, ord(separator) if separator else None, width, exact, MISSING, start + 1
-    )
-    numbers = np.concatenate(pieces).reshape(-1, width)
-    if not len(numbers):
+    grid = Grid(names, *split(exact), exact, dialect.header is not None, missing)
+    if not len(grid.numbers):
         raise ValueError("it has a header and no rows")
+    _find_decimal_mark(grid, dialect, layout, body, lambda: split(list(range(dialect.width)))[1])
+    told = {name.casefold() for name in (*layout.text, layout.ids or "")}
+    if count := count_summaries(
+        grid.numbers, grid.words, [at for at in exact if names[at].casefold() in told]
+    ):
+        grid.numbers = grid.numbers[:-count]
+        grid.words = {at: cells[:-count] for at, cells in grid.words.items()}
+        grid.notes.append(f"skipped {counted(count, 'last row')} of totals or other statistics")
+    if skipped := [line[:40] for line in (*dialect.skipped, *remarks)]:
+        grid.notes.append(f"skipped {counted(len(skipped), 'line')}: {listed(skipped, 3)}")
+    if not layout.transposed:
+        _refuse_second_header(grid, dialect)
+    _drop_padding(grid, header)
+    return grid
 
-    names = [name or f"column_{at + 1}" for at, name in enumerate(header)]
-    columns = {}
-    for at, joined in words:
-        cells = np.array(joined.split("\0")[:-1], dtype=str)
-        cells = cells if at in exact else interpreted(cells, names[at])
-        if cells.dtype.kind == "U":
-            columns[at] = cells
-        else:
-            numbers[:, at] = cells
-    # Spreadsheets pad with columns that have neither a name nor a value.
+
+def _without_remarks(body: str, dialect: Dialect) -> tuple[str, list[str]]:
+    """Blank the comments, and a last line of totals that is no whole row."""
+    remarks = []
+
+    def is_row(line: str) -> bool:
+        found = records([line], dialect.separator)
+        return not found or found[0].extent <= dialect.width <= len(found[0].cells)
+
+    def blanked(match: re.Match[str]) -> str:
+        # An id may start with the sign too, as in #12.
+        if not match[0].startswith(("# ", "##")) and is_row(match[0]):
+            return match[0]
+        remarks.append(match[0])
+        return ""
+
+    if "#" in body:
+        body = re.sub(r"(?m)^#.*", blanked, body)
+    end = len(body)
+    while end and body[end - 1] in " \t\n,;":
+        end -= 1
+    start = body.rfind("\n", 0, end) + 1
+    if dialect.width > 1 and PLAIN_LABEL.match(body, start) and not is_row(body[start:]):
+        body, remarks = body[:start], [*remarks, body[start:end]]
+    return body, remarks
+
+
+def _find_decimal_mark(
+    grid: Grid, dialect: Dialect, layout: Layout, body: str, as_text: Callable[[], dict[int, Array]]
+) -> None:
+    """Let the cells that prove a decimal mark settle those that could go either way."""
+
+    def marks(cells: Array) -> str:
+        if np.isnan(figure(cells[0])) and cells[0].lower() not in grid.missing:
+            return ""
+        words = list(filter(None, distinct(cells, grid.missing)[0]))
+        return decimal_marks(words) if any("," in word for word in words) else ""
+
+    proofs = (marks(cells) for at, cells in grid.words.items() if at not in grid.exact)
+    proven = set(proofs) if layout.decimal is None else set()
+    has_comma, semicolons = "," in proven, dialect.separator == ";"
+    if not (layout.decimal or semicolons or proven - {""}):
+        return
+    has_point = "." in proven or any(
+        "." in cell and decimal_marks([cell]) == "." for row in dialect.rows for cell in row
+    )
+    grid.decimal = layout.decimal or (None if has_comma == has_point else "," if has_comma else ".")
+    if has_comma:
+        grid.notes.append("read commas in numbers as decimal marks")
+    if layout.decimal == "." or (has_point and not layout.decimal):
+        return
+    if not (grid.decimal or semicolons) or not THOUSANDS_POINT.search(body):
+        return
+    # The parser has taken every point for a decimal one.
+    for at, cells in as_text().items():
+        words = list(filter(None, distinct(cells, grid.missing)[0]))
+        pointed = [word for word in words if "." in word]
+        if at in grid.words or not pointed or "," not in decimal_marks(words):
+            continue
+        if layout.decimal or (has_comma and semicolons):
+            grid.words[at] = cells
+            grid.notes.append(f"read the points in {grid.names[at]!r} as marks of thousands")
+        elif has_comma or len(pointed) < len(words):
+            raise ValueError(
+                f"column {grid.names[at]!r} has numbers like {pointed[0]}, where the point could "
+                "mark decimals or thousands; say which is the decimal mark with decimal=',' or "
+                "decimal='.'"
+            )
+
+
+def _refuse_second_header(grid: Grid, dialect: Dialect) -> None:
+    """Refuse a row of units or names, which would turn every column of numbers into categories."""
+    if len(dialect.rows) < 3 or len(grid.words) - len(grid.exact) < 2:
+        return
+    first, *below = dialect.rows
+    odd = [
+        first[at]
+        for at in list(grid.words)[: dialects.JUDGED]
+        if at not in grid.exact
+        and first[at].lower() not in grid.missing
+        and dialects.has_words_over_numbers([first[at]], [[row[at]] for row in below])
+        and first[at] not in grid.words[at][1:]
+    ]
+    if len(odd) > 1:
+        raise ValueError(
+            f"the row below its header has {listed(odd, 3)} above numbers; delete it if it holds "
+            "units, name it with header= if it is the header, or pass na_values= for missing cells"
+        )
+
+
+def _drop_padding(grid: Grid, header: list[str]) -> None:
+    """Spreadsheets pad with columns that have neither a name nor a value."""
+    words, numbers = grid.words, grid.numbers
     blank = {
         at
         for at, name in enumerate(header)
-        if not name and (not any(columns[at]) if at in columns else np.isnan(numbers[:, at]).all())
+        if not name and (not any(words[at]) if at in words else np.isnan(numbers[:, at]).all())
     }
-    if columns or blank:
-        numbers = np.delete(numbers, sorted(blank | set(columns)), axis=1)
-    kept = [name for at, name in enumerate(names) if at not in blank]
-    return Table(
-        kept, numbers, {names[at]: cells for at, cells in columns.items() if at not in blank}
-    )
-
-
-def _head(text: str) -> Iterator[str]:
-    size = 0
-    for count, line in enumerate(islice(re.finditer(r".*\n|.+", text), HEAD_LINES)):
-        if size > HEAD_CHARACTERS and count > 5 and size > 4 * len(line[0]):
-            return
-        size += len(line[0])
-        yield line[0]
-
-
-def _records(head: list[str], separator: str | None) -> list[_Record]:
-    if separator is None:
-        return [_Record(line.split(), at, at + 1) for at, line in enumerate(head) if line.strip()]
-    reader, records, start = csv.reader(io.StringIO("".join(head)), delimiter=separator), [], 0
-    for cells in reader:
-        if any(cells := [cell.strip() for cell in cells]):
-            records.append(_Record(cells, start, reader.line_num))
-        start = reader.line_num
-    return records
-
-
-def _layout(head: list[str]) -> tuple[str | None, list[_Record], int]:
-    """Find the separator under which most lines have the same number of fields."""
-    if not any(line.strip() for line in head):
-        raise ValueError("it is empty")
-    options = []
-    for separator in SEPARATORS:
-        if separator is None or any(separator in line for line in head):
-            records = _records(head, separator)
-            widths = Counter(len(record.cells) for record in reversed(records))
-            for width, count in widths.most_common(1):
-                if width > 1:
-                    options.append((count / len(records), separator, records, width))
-    if not options:
-        return "\t", _records(head, "\t"), 1
-    best = max(options, key=lambda option: option[0] + (0.5 if option[1] else 0))
-    # PLINK's own files mix tabs and spaces.
-    spaced = options[-1]
-    if (
-        best[1] == "\t"
-        and spaced[1] is None
-        and spaced[0] == 1
-        and spaced[3] >= best[3] + (best[0] == 1)
-    ):
-        best = spaced
-    return best[1:]
-
-
-def _first_row(records: list[_Record], width: int) -> _Record:
-    """Skip titles, which are short, or padded with empty cells."""
-    used = max(sum(map(bool, record.cells)) for record in records)
-    for at, record in enumerate(records):
-        filled = sum(map(bool, record.cells))
-        if len(record.cells) == width and (2 * filled > used or record.cells[-1]):
-            above = records[at - 1] if at else None
-            # R writes no header above its row names.
-            if (
-                above
-                and len(above.cells) == width - 1 > 1
-                and all(above.cells)
-                and any(map(is_numeric, filter(None, record.cells)))
-            ):
-                return above
-            return record
-    return records[0]
+    if blank:
+        kept = [at for at in range(len(header)) if at not in blank]
+        grid.names, grid.numbers = [grid.names[at] for at in kept], numbers[:, kept]
+        grid.words = {place: words[at] for place, at in enumerate(kept) if at in words}
+        grid.exact = [place for place, at in enumerate(kept) if at in grid.exact]

@@ -1,9 +1,10 @@
-"""Output that appears whole or not at all."""
+"""Output that appears whole or not at all, and never in the place of an input."""
 
 import gzip
 import os
 import re
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,46 +14,73 @@ import numpy as np
 from .. import _core
 from ..support.arrays import Floats
 
+STUDY_FILE = "study.json"
+APPLICATION_ID = 0x54484F4C  # of a ledger: "THOL"
 # A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.
 FORMULA = re.compile(r"\0(?=[=@\t\r]|[+-](?![\d.]*\0))")
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a draft, which takes the place of `path` once it is written."""
+    """Yield a draft, which takes the place and the mode of `path` once it is written."""
     target = Path(path)
-    if target.exists() and not target.is_file() and not target.is_dir():
+    if target.exists() and not target.is_file():
         yield target  # A pipe or a device cannot be replaced.
         return
-    require_writable(target)
-    draft = target.resolve().with_name(f".{os.urandom(6).hex()}.{target.name}")
+    target = target.resolve()
+    draft = target.with_name(f".{os.urandom(6).hex()}.{target.name}")
     try:
+        if exists := target.exists():
+            draft.touch(0o600)  # The file that it replaces may be private.
         yield draft
-        draft.replace(target.resolve())
+        if exists:
+            shutil.copymode(target, draft)
+        draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def require_writable(path: Path) -> None:
-    """Refuse a path that cannot become a file."""
+def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot become a file, or that is an input, a ledger or a study."""
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    if not path.is_file():
+        return
+    if any(other.exists() and path.samefile(other) for other in inputs):
+        raise ValueError(f"cannot write {path}: it is also an input, and would be overwritten")
+    if path.resolve().name.lower() == STUDY_FILE:
+        raise ValueError(f"cannot write {path}: it holds a study, which would be overwritten")
+    if _is_ledger(path):
+        raise ValueError(f"cannot write {path}: it is a ledger, which would be overwritten")
+
+
+def _is_ledger(path: Path) -> bool:
+    # SQLite's header has its magic string at the start, and the application id at byte 68.
+    with path.open("rb") as file:
+        header = file.read(72)
+    return header.startswith(b"SQLite format 3\0") and int.from_bytes(header[68:]) == APPLICATION_ID
 
 
 def write_table(
-    path: str | os.PathLike[str], columns: Mapping[str, Any], *, verbatim: bool = False
+    path: str | os.PathLike[str],
+    columns: Mapping[str, Any],
+    inputs: Iterable[Path] = (),
+    *,
+    for_plink: bool = False,
 ) -> None:
-    """Write with commas for .csv and else tabs, gzipped for .gz.
+    """Write with commas for .csv and else tabs, gzipped for .gz, but never over one of `inputs`.
 
-    Text stays text in a spreadsheet.
+    Text stays text in a spreadsheet. PLINK gets tabs, and names exactly as they are.
     """
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
-    separator = ord("," if ".csv" in suffixes[-2:] else "\t")
-    header = _core.write_table([_cells([title], verbatim) for title in columns], separator)
-    body = _core.write_table([_cells(values, verbatim) for values in columns.values()], separator)
-    with replacing(path) as draft:
+    target = Path(path).expanduser()
+    require_writable(target, inputs)
+    suffixes = [suffix.lower() for suffix in target.suffixes]
+    separator = ord("," if ".csv" in suffixes[-2:] and not for_plink else "\t")
+    header = _core.write_table([_cells([title], for_plink) for title in columns], separator)
+    body = _core.write_table([_cells(values, for_plink) for values in columns.values()], separator)
+    with replacing(target) as draft:
         draft.write_bytes(
             gzip.compress(header + body, 1) if suffixes[-1:] == [".gz"] else header + body
         )

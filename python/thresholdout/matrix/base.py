@@ -12,6 +12,7 @@ from typing_extensions import override
 
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows
 from .block import Block
+from .stamps import Stamp
 from .sums import Request, Sums, Variables
 
 Result = TypeVar("Result")
@@ -32,6 +33,8 @@ class Matrix(ABC):
 
     # Whether other processes can load its blocks.
     shareable = False
+    # The files that it reads on every pass.
+    stamps: Sequence[Stamp] = ()
 
     def __init__(self, row_edges: Sequence[int], column_edges: Sequence[int]) -> None:
         self.row_edges = row_edges
@@ -61,13 +64,20 @@ class Matrix(ABC):
     ) -> Iterator[list[Result]]:
         """Yield, for each strip, `kernel(block, bands[band], strips[strip])` down its bands."""
         report, results = progress.get(), []
+        self.require_unchanged()
         for done, result in enumerate(self.compute(kernel, bands, strips), 1):
+            self.require_unchanged()
             if report:
                 report(done, len(bands) * len(strips))
             results.append(result)
             if len(results) == len(bands):
                 yield results
                 results = []
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if a file has changed. A mapping of one that has shrunk would crash."""
+        for stamp in self.stamps:
+            stamp.check()
 
     def bands(self, rows: Rows) -> dict[int, Band]:
         """Share selected rows out among the bands that hold any."""

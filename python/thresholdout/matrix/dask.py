@@ -13,6 +13,7 @@ from typing_extensions import override
 from ..support.arrays import slices
 from .base import Matrix
 from .block import Block, Dense
+from .stamps import is_zarr, reopened
 
 # Results wait in memory for a whole wave, so a wave has a bounded number of blocks. This many
 # keep a few hundred cores busy.
@@ -31,16 +32,22 @@ class DaskMatrix(Matrix):
         self.chunks = array.to_delayed()
         self.marker = marker
         self.source = array
+        # `from_zarr` keeps its store in a layer of one node.
+        layers = array.dask.layers.items()
+        nodes = (layer.get(name) for name, layer in layers if str(name).startswith("original-"))
+        self.stores = _Sealed([node for node in nodes if is_zarr(node)])
 
     @override
     def block(self, band: int, strip: int) -> Block:
-        return _wrap(self.chunks[band, strip].compute(), self.marker)
+        return _wrap(self.chunks[band, strip].compute(), self.marker, self.stores)
 
     @override
     def compute(
         self, kernel: Callable[..., Any], bands: Mapping[int, Any], strips: Mapping[int, Any]
     ) -> Iterator[Any]:
-        return _in_waves(lambda *at: (_wrap, self.chunks[at], self.marker), kernel, bands, strips)
+        return _in_waves(
+            lambda *at: (_wrap, self.chunks[at], self.marker, self.stores), kernel, bands, strips
+        )
 
 
 def is_connected() -> bool:
@@ -100,7 +107,9 @@ def _opaque(value: Any) -> Any:
     return delayed(_Sealed(value), traverse=False)
 
 
-def _wrap(chunk: Any, marker: float | None) -> Block:
+def _wrap(chunk: Any, marker: float | None, stores: _Sealed) -> Block:
+    for store in stores.value:
+        reopened(store)
     return Dense(np.asanyarray(chunk), marker)
 
 

@@ -1,5 +1,6 @@
 """The kinds of matrix that users hand over, each cut into blocks."""
 
+import math
 import warnings
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from typing_extensions import override
 
-from ..support.arrays import Array, Indices, Rows
+from ..support.arrays import Array, Indices, Rows, slices
 from .base import InMemory, Matrix, edges
 from .block import Block, Dense, Genotypes, is_native
 from .sparse import Sparse
+from .stamps import Stamp, is_zarr, of_mapping, reopened
 
 Missing = int | Literal["auto"] | None
 
@@ -24,6 +26,11 @@ LOADED_BYTES = 1 << 26
 NARROWEST = 512
 # What bed-reader and PLINK's int8 exports put in place of a missing call.
 INT8_MISSING = -127
+# A marker stands far from the data. Beside other cells below half the range it may be a number.
+INT8_LOW = -64
+# Looking for those costs as much as a scan. So a matrix of more cells than a millisecond covers is
+# spared it, if a sample of every row and every column shows counts, with no negative value.
+INT8_CHECKED_CELLS, INT8_SAMPLED = 1 << 24, 16
 
 
 def as_matrix(source: Any, missing: Missing = "auto") -> Matrix:
@@ -41,15 +48,10 @@ def as_matrix(source: Any, missing: Missing = "auto") -> Matrix:
             raise TypeError(f"X must hold numbers, or be a data frame: {error}") from None
     _check(source)
     if hasattr(source, "tocsr"):
-        return InMemory([Sparse(source)])
+        return InMemory([_sparse(source, missing)])
     if hasattr(source, "__dask_graph__") and np.isnan(source.shape).any():
         source = source.compute_chunk_sizes()
-    marker = _marker(source, missing)
-    if hasattr(source, "__dask_graph__"):
-        from .dask import DaskMatrix
-
-        return DaskMatrix(source, marker)
-    return (Borrowed if isinstance(source, np.ndarray) else Store)(source, marker)
+    return _dense(source, _marker(source, missing))
 
 
 def _check(source: Any) -> None:
@@ -61,6 +63,27 @@ def _check(source: Any) -> None:
         raise TypeError(f"X must hold real numbers, not {source.dtype}; pass text as a data frame")
 
 
+def _dense(source: Any, marker: float | None) -> Matrix:
+    if hasattr(source, "__dask_graph__"):
+        from .dask import DaskMatrix
+
+        return DaskMatrix(source, marker)
+    return (Borrowed if isinstance(source, np.ndarray) else Store)(source, marker)
+
+
+def _sparse(source: Any, missing: Missing) -> Sparse:
+    block = Sparse(source)
+    stored = block.matrix.data.astype(source.dtype, copy=False)
+    marker = _marker(stored[:, None], missing) if len(stored) or missing != "auto" else None
+    if marker == 0:
+        raise ValueError("missing= cannot be 0 for a sparse matrix, which leaves its zeros out")
+    if marker is None or not (marked := stored == marker).any():
+        return block
+    matrix = block.matrix.astype(np.result_type(stored.dtype, np.float32))
+    matrix.data[marked] = np.nan
+    return Sparse(matrix)
+
+
 def _marker(source: Any, missing: Missing) -> float | None:
     if missing != "auto":
         if missing is not None and (
@@ -70,16 +93,37 @@ def _marker(source: Any, missing: Missing) -> float | None:
         return None if missing is None else float(missing)
     if source.dtype != np.int8:
         return None
-    # A marker stands far from the data; in a matrix that uses its neighbours it may be a number.
-    sample = np.asarray(source[:1024, :64])
-    if not ((sample < -64) & (sample != INT8_MISSING)).any():
+    if math.prod(source.shape) > INT8_CHECKED_CELLS:
+        samples = (np.asarray(part) for part in (source[:INT8_SAMPLED], source[:, :INT8_SAMPLED]))
+        if not any(part.min() < 0 and (part[part < 0] != INT8_MISSING).any() for part in samples):
+            return INT8_MISSING
+    matrix = _dense(source, None)
+    bands, strips = dict.fromkeys(matrix.bands(None)), dict.fromkeys(matrix.strips())
+    found = [block for strip in matrix.run(_low_cells, bands, strips) for block in strip]
+    has_marker, has_neighbours = np.any(found, axis=0)
+    if not has_neighbours:
         return INT8_MISSING
-    warnings.warn(
-        "this int8 matrix has large negative values, so -127 is read as a number; "
-        "pass missing=-127 if it marks a missing value, or missing=None if not",
-        stacklevel=4,
-    )
+    if has_marker:
+        warnings.warn(
+            "this int8 matrix has large negative values, so -127 is read as a number; "
+            "pass missing=-127 if it marks a missing value, or missing=None if not",
+            stacklevel=5,
+        )
     return None
+
+
+def _low_cells(block: Block, *_: None) -> tuple[bool, bool]:
+    """Tell whether an int8 block holds the marker, and whether it holds other cells near it."""
+    assert isinstance(block, Dense)
+    cells = np.ma.filled(block.array, 0)
+    if cells.min() >= INT8_LOW:
+        return False, False
+    lines = cells.T if cells.flags.f_contiguous else cells
+    marked = low = 0
+    for part in slices(len(lines), max(CONVERTED_CELLS // lines.shape[1], 1)):
+        marked += int(np.count_nonzero(lines[part] == INT8_MISSING))
+        low += int(np.count_nonzero(lines[part] < INT8_LOW))
+    return marked > 0, low > marked
 
 
 class Sliced(Matrix):
@@ -109,17 +153,24 @@ class Borrowed(Sliced):
         super().__init__(
             array if hasattr(array, "mask") else np.asarray(array), marker, height, width
         )
+        self.stamps = of_mapping(array)
 
     @override
     def cells(self, rows: Rows, columns: Indices | None = None) -> Any:
-        return Dense(self.source, self.marker).cells(rows, columns)
+        self.require_unchanged()
+        cells = Dense(self.source, self.marker).cells(rows, columns)
+        # A view of a file would be read later, unchecked.
+        if self.stamps and np.may_share_memory(cells, self.source):
+            cells = cells.copy(order="K")
+        self.require_unchanged()
+        return cells
 
     @override
     def row_bytes(self, rows: Rows) -> int:
         if self.marker is not None or hasattr(self.source, "mask"):
             return super().row_bytes(rows)
         is_view = rows is None or rows[-1] - rows[0] + 1 == len(rows)
-        return 0 if is_view else int(self.source.itemsize * self.shape[1])
+        return 0 if is_view and not self.stamps else int(self.source.itemsize * self.shape[1])
 
 
 class Store(Sliced):
@@ -131,7 +182,16 @@ class Store(Sliced):
         height = min(height * max(cells // (height * width), 1), store.shape[0])
         super().__init__(store, marker, height, width * max(cells // (height * width), 1))
         # A Zarr array travels as its address. An open HDF5 file cannot travel.
-        self.shareable = hasattr(store, "store_path")
+        self.shareable = is_zarr(store)
+        if self.shareable:
+            self.source = reopened(store)
+
+    @override
+    def block(self, band: int, strip: int) -> Block:
+        block = super().block(band, strip)
+        if self.shareable:
+            reopened(self.source)
+        return block
 
 
 class BedFiles(Matrix):
@@ -142,6 +202,7 @@ class BedFiles(Matrix):
 
     def __init__(self, people: int, files: dict[Path, int]) -> None:
         self.stride = -(-people // 4)
+        self.stamps = [Stamp.of(path) for path in files]
         self.pieces = [
             (path.resolve(), start, stop - start)
             for path, variants in files.items()

@@ -12,7 +12,7 @@ from ..data import splitting
 from ..data.covariates import residual
 from ..data.dataset import Dataset
 from ..data.features import Design
-from ..data.names import require_distinct
+from ..data.names import REPEATED
 from ..data.preprocessor import Training
 from ..data.provenance import Provenance
 from ..io.lists import read_weights
@@ -47,7 +47,7 @@ class Score(Linear):
     ) -> None:
         super().__init__(weights, columns=columns)
         self.inputs, self.names = Inputs.of(train, self.columns), names
-        self.cutoff = train.response.cutoff
+        self.cutoff, self.files = train.response.cutoff, train.data.files
 
     @staticmethod
     def of_top(chosen: Chosen, sizes: list[int], train: Training) -> "Score":
@@ -66,6 +66,14 @@ class Score(Linear):
             effects = train.basis.T @ (train.y[:, None] - honest * scale) / len(train)
             self.covariates = CovariateEffects(train.preprocessor.covariates, effects)
 
+    def drop_covariates(self, train: Dataset) -> None:
+        """Leave the weighted columns alone in each score. `train` is what it was fitted on."""
+        if self.covariates is not None and self.out_of_fold is not None:
+            basis, effects = self.covariates
+            added = basis.apply(train.samples.covariates, len(train)) @ effects
+            self.out_of_fold = self.out_of_fold._replace(scores=self.out_of_fold.scores - added)
+        self.covariates = None
+
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the weights, in the form that `plink2 --score FILE 1 2 header-read` reads.
 
@@ -77,7 +85,13 @@ class Score(Linear):
         assert self.inputs.variants is not None
         variants = self.inputs.variants.select(self.columns)
         labels = {"ID": variants.of()}
-        require_distinct(labels["ID"].tolist(), "the names of the columns in a score file")
+        places = self.inputs.variants.places
+        if shared := sorted({name for name in labels["ID"] if places[name] == REPEATED}):
+            raise ValueError(
+                f"a score file finds its columns by name, and {listed(shared, 3)} is the name of "
+                "several; for a .bed, give each its own with plink2 --set-all-var-ids "
+                "'@:#:$r:$a' --make-bed"
+            )
         if sites := variants.sites:
             labels["A1"] = np.array(sites.allele, object)
             if unplaced := sum(int(position) < 0 for position in sites.position):
@@ -90,7 +104,8 @@ class Score(Linear):
         write_table(
             path,
             {**labels, **dict(zip(self.names, self.weights.T, strict=True))},
-            verbatim=bool(sites),
+            self.files,
+            for_plink=bool(sites),
         )
 
 
@@ -128,15 +143,18 @@ def fit_score(
     return score
 
 
-def read_score(path: str | os.PathLike[str], train: Dataset) -> Score:
-    """Read scores in the form of `plink2 --score`, and put them on the target's scale.
+def read_score(path: str | os.PathLike[str], train: Dataset, *, rescale: bool = False) -> Score:
+    """Read scores in the form of `plink2 --score`. The weights keep their sign and scale.
 
     Parameters
     ----------
     path : path
-        Each line has a name, for genotypes an allele, and one or more weights.
+        Each line has a name, for genotypes an allele, and one or more weights. In a table of
+        association results the weight is BETA, or else the logarithm of OR.
     train : Dataset
-        The training rows, which set the scale, the intercept and the covariates' effects.
+        The training rows, which set the intercept and the covariates' effects.
+    rescale : bool
+        Multiply each score by the positive factor that fits the target best. Its name shows that.
 
     Returns
     -------
@@ -151,29 +169,17 @@ def read_score(path: str | os.PathLike[str], train: Dataset) -> Score:
     >>> th.read_score("weights.tsv", data).names
     ['top_2', 'top_5']
     """
-    rows = Training.fit(train, "read_score")
-    variants = rows.design.variants
-    file = read_weights(Path(path), with_alleles=variants.sites is not None)
-    found = np.flatnonzero([name in variants.places for name in file.names])
-    if not len(found):
-        raise ValueError(f"none of the names in {path} is in the data: {listed(file.names, 3)}")
-    if absent := len(file.names) - len(found):
-        warnings.warn(
-            f"left out {absent:,} of the names in {path}, which are not in the data", stacklevel=2
-        )
-    columns, weights = variants.resolve([file.names[at] for at in found]), file.weights[found]
-    if variants.sites and file.alleles:
-        for row, (column, at) in enumerate(zip(columns.tolist(), found.tolist(), strict=True)):
-            alleles, allele = variants.sites.alleles(column), file.alleles[at]
-            if allele.upper() not in alleles:
-                raise ValueError(
-                    f"{path}: {variants[column]} has the alleles {listed(alleles)}, not {allele!r}"
-                )
-            weights[row] *= 1 if allele.upper() == alleles[0] else -1
-    score = Score(weights, columns, file.scores, rows)
+    rows, path = Training.fit(train, "read_score"), Path(path).expanduser().resolve()
+    file = read_weights(path, rows.design.variants)
+    score = Score(file.weights, file.columns, file.scores, rows)
+    score.files += (path,)
     score.fill = rows.preprocessor.fills(score.columns) if len(score.columns) else np.empty(0)
-    fitted = score.scores(train, None)
-    score.calibrate(_slopes(fitted, rows), fitted, fitted, rows)
+    fitted, scale = score.scores(train, None), np.ones(len(file.scores))
+    if rescale:
+        slopes = _slopes(fitted, rows)
+        scale = np.maximum(slopes, LEAST_SCALE * np.abs(slopes))
+        score.names = [f"{name}*{by:.3g}" for name, by in zip(score.names, scale, strict=True)]
+    score.calibrate(scale, fitted, fitted, rows)
     return score
 
 

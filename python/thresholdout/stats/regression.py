@@ -135,6 +135,7 @@ class Regression(NestedFits):
     def __init__(self, fit: Fit, steps: list[Step], candidates: int) -> None:
         path, train = Path.of(fit), fit.train
         super().__init__(path, [len(path.terms)], single=True)
+        self.files = train.data.files
         self.terms = [term_name(term, train.design.variants) for term in path.terms]
         self.added = [step.term for step in steps if step.outcome == "entered"]
         self.candidates, self.rows, self.target = candidates, len(train), train.response.name
@@ -270,7 +271,7 @@ class Regression(NestedFits):
         >>> import thresholdout as th
         >>> th.stepwise(th.simulate()).write("fit.tsv")
         """
-        write_table(path, self._coefficients())
+        write_table(path, self._coefficients(), self.files)
 
     def plot(self) -> "Figure":
         """Draw the training R2, step by step.

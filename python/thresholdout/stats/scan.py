@@ -25,6 +25,7 @@ class Scan:
 
     def __init__(self, train: Training, test: Significance | Classes) -> None:
         self.kept: Training | None = train
+        self.files = train.data.files
         self.rows, self.variants, self.trait = (
             len(train),
             train.design.variants,

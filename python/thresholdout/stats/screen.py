@@ -91,7 +91,7 @@ class Screen:
         self._scan = scan
         self._chosen = chosen
         self._picked = picked
-        self.trait = scan.trait
+        self.trait, self.files = scan.trait, scan.files
         self.rows = scan.rows
         self.dropped_covariates = scan.dropped
 
@@ -439,7 +439,7 @@ class Screen:
         >>> found = th.screen(th.simulate())
         >>> found.write("hits.tsv")
         """
-        write_table(path, self.table())
+        write_table(path, self.table(), self.files)
 
     def plot(self) -> "Figure":
         """Draw Manhattan and QQ plots.
@@ -516,7 +516,7 @@ class Screens(Mapping[str, Screen]):
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write a row for each trait and column."""
-        write_table(path, self.table())
+        write_table(path, self.table(), self[0].files)
 
     def __repr__(self) -> str:
         """Show each screen."""

@@ -32,6 +32,12 @@ def listed(names: Sequence[Any] | Array, most: int = 8) -> str:
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def tallied(counts: Mapping[str, int], noun: str, most: int = 8) -> str:
+    """Quote the first few names, each with its count, as in "'age' (2 rows)"."""
+    shown = [f"{name!r} ({counted(count, noun)})" for name, count in list(counts.items())[:most]]
+    return ", ".join(shown) + (f" and {len(counts) - most:,} more" if len(counts) > most else "")
+
+
 def text_table(columns: Mapping[str, Any], total: int = 0) -> str:
     """Align columns, with a last line for the rest of `total` rows."""
     aligned = []

@@ -46,7 +46,7 @@ impl Runtime {
         static CORES: OnceLock<usize> = OnceLock::new();
         let cores =
             *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| outermost(&text));
         let level = match std::env::var("THRESHOLDOUT_SIMD") {
             Ok(name) => named_level(&name)?,
             Err(_) => Level::new(),
@@ -73,6 +73,11 @@ impl Runtime {
             _ => tasks.into_iter().map(work).collect(),
         }
     }
+}
+
+/// OpenMP takes a positive count for each level of nesting, with commas and any white space.
+fn outermost(counts: &str) -> Option<usize> {
+    counts.split(',').next()?.trim().parse().ok().filter(|&count| count > 0)
 }
 
 fn named_level(name: &str) -> Result<Level> {
@@ -105,4 +110,13 @@ fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
 /// Cuts `0..len` into consecutive ranges of at most `step`.
 pub(crate) fn ranges(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn thread_counts_are_read_as_openmp_reads_them() {
+        let counts = ["1,1", " 1", "4, 2\n", "", "0"].map(super::outermost);
+        assert_eq!(counts, [Some(1), Some(1), Some(4), None, None]);
+    }
 }

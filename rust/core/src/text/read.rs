@@ -86,7 +86,11 @@ fn number(cell: &str) -> Option<f64> {
 fn for_each_cell(body: &str, syntax: &Syntax, mut visit: impl FnMut(usize, &str)) -> Result<()> {
     let Some(separator) = syntax.separator else {
         return body.lines().enumerate().try_for_each(|(line, row)| {
-            visit_row(row.split_ascii_whitespace(), line, syntax, &mut visit)
+            if row.contains('"') {
+                visit_row(quoted_words(row), line, syntax, &mut visit)
+            } else {
+                visit_row(row.split_ascii_whitespace(), line, syntax, &mut visit)
+            }
         });
     };
     let mut reader = csv::ReaderBuilder::new()
@@ -97,9 +101,38 @@ fn for_each_cell(body: &str, syntax: &Syntax, mut visit: impl FnMut(usize, &str)
     let mut record = csv::StringRecord::new();
     while reader.read_record(&mut record).map_err(|error| Error::Input(error.to_string()))? {
         let line = record.position().map_or(0, |position| position.line() as usize - 1);
+        let spans_lines = reader.position().line() as usize > line + 2;
+        ensure!(
+            !(spans_lines && record.iter().any(|cell| holds_rows(cell, separator, syntax.width))),
+            "line {} opens a quote that swallows the rows below; close it or remove it",
+            syntax.first_line + line
+        );
         visit_row(record.iter().map(str::trim_ascii), line, syntax, &mut visit)?;
     }
     Ok(())
+}
+
+/// A note may span lines, but not with a whole row's separators for each of them.
+fn holds_rows(cell: &str, separator: u8, width: usize) -> bool {
+    let breaks = cell.lines().filter(|line| !line.is_empty()).count().saturating_sub(1);
+    breaks > 0 && cell.bytes().filter(|&byte| byte == separator).count() >= breaks * (width - 1)
+}
+
+/// Splits on white space, but for that within quotes, as R's `write.table` writes text.
+fn quoted_words(mut row: &str) -> impl Iterator<Item = &str> + Clone {
+    std::iter::from_fn(move || {
+        row = row.trim_ascii_start();
+        let ends_word = |at: usize| row.as_bytes().get(at).is_none_or(u8::is_ascii_whitespace);
+        let mut quotes = row.match_indices('"').map(|found| found.0);
+        let closing = row.starts_with('"').then(|| quotes.find(|&at| at > 0 && ends_word(at + 1)));
+        let (word, rest) = match closing.flatten() {
+            Some(at) => (&row[1..at], &row[at + 1..]),
+            None if row.is_empty() => return None,
+            None => row.split_at((0..).find(|&at| ends_word(at))?),
+        };
+        row = rest;
+        Some(word)
+    })
 }
 
 /// Skips a row of blanks, and blanks past the last column.

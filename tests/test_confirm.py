@@ -174,3 +174,48 @@ def test_a_shortlist_that_saw_the_holdout_gains_nothing(rng):
         shortlist = th.screen(data).top(20)
         runs.append(th.Thresholdout(*data.split()).confirm(shortlist).confirmed.any())
     assert_level(runs)
+
+
+def _calls_that_fail_in_cases(rng, rows):
+    age = rng.standard_normal(rows)
+    y = 1.5 * age + rng.standard_normal(rows)
+    X = rng.binomial(2, 1 / (1 + np.exp(-0.8 * age[:, None])), (rows, 20)).astype(float)
+    X[(y > 0.5)[:, None] & (rng.random(X.shape) < 0.4)] = np.nan
+    return X, y, age
+
+
+def _a_curved_confounder(rng, rows):
+    age = rng.standard_normal(rows)
+    X = np.abs(age)[:, None] + rng.standard_normal((rows, 20))
+    return X, np.abs(age) + rng.standard_normal(rows), age
+
+
+def _a_curved_confounder_of_cases(rng, rows):
+    X, y, age = _a_curved_confounder(rng, rows)
+    return X, y > 1.5, age
+
+
+def _only_the_spread_changes(rng, rows):
+    X = rng.binomial(1, 0.3, (rows, 20)).astype(float)
+    return X, (rng.lognormal(0, 1, rows) - np.exp(0.5)) * (1 + 2 * X[:, 0]), None
+
+
+@pytest.mark.parametrize(
+    "null",
+    [
+        _calls_that_fail_in_cases,
+        _a_curved_confounder,
+        _a_curved_confounder_of_cases,
+        _only_the_spread_changes,
+    ],
+)
+def test_the_level_holds_and_a_strong_effect_is_found(null, rng):
+    """Seeded. At the nominal 5%, more than 5 of 40 has a chance of 1.4%."""
+    false, true = 0, 0
+    for _ in range(40):
+        X, y, covariates = null(rng, 3000)
+        real = rng.standard_normal(3000) + 0.3 * (y - y.mean()) / y.std()
+        sets = th.Dataset(np.column_stack([X, real]), y, covariates=covariates).split()
+        confirmed = th.Thresholdout(*sets).confirm(np.arange(21)).confirmed
+        false, true = false + confirmed[:20].any(), true + confirmed[20]
+    assert (false <= 5, true >= 38) == (True, True), (false, true)

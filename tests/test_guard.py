@@ -1,4 +1,6 @@
+import re
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -140,7 +142,9 @@ def test_a_bad_query_spends_nothing(query, options, message, rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("poison", [np.inf, -np.inf, np.nan, 3e38])
 @pytest.mark.parametrize("grouped", [False, True])
-def test_no_holdout_value_causes_an_error_or_a_warning(poison, dtype, grouped, rng, capfd):
+def test_no_holdout_value_causes_a_warning_or_an_uncharged_error(
+    poison, dtype, grouped, rng, capfd
+):
     from sklearn.linear_model import LogisticRegression
 
     X, y, covariates = (
@@ -171,30 +175,53 @@ def test_no_holdout_value_causes_an_error_or_a_warning(poison, dtype, grouped, r
         th.Calibration,
         *([] if grouped else [th.AUC]),
     ]
+    asks = [partial(guard.query, measure(model)) for measure in measures for model in (fitted, own)]
+    asks += [partial(guard.query, query) for query in (th.Correlations(), th.Means())]
+    asks += [partial(guard.query, fussy, bounds=(-3, 3)), partial(guard.confirm, [0, 1, 2, 3])]
     with warnings.catch_warnings(record=True, action="always") as seen:
-        answers = [guard.query(measure(model)) for measure in measures for model in (fitted, own)]
-        answers += [
-            guard.query(th.Correlations()),
-            guard.query(th.Means()),
-            guard.query(fussy, bounds=(-3, 3)),
-        ]
-        guard.confirm([0, 1, 2, 3])
-        guard.confirm(th.R2(own, baseline=fitted))
-    assert all(np.isfinite([a.value, a.low, a.high]).all() for a in answers)
+        for ask in [*asks, partial(guard.confirm, th.R2(own, baseline=fitted))]:
+            before, said = guard.budget.nats, ""
+            try:
+                answer = ask()
+                if isinstance(answer, th.Answers):
+                    assert not np.isnan([answer.value, answer.low, answer.high]).any()
+            except ValueError as error:
+                said = str(error) + repr(error.__context__)
+            assert guard.budget.nats > before
+            assert not said or re.fullmatch(r".* failed on rows of the holdout\D*None", said)
     assert not seen
     assert capfd.readouterr() == ("", "")
 
 
-def test_rows_on_which_a_function_fails_take_the_training_mean(rng):
-    trained, held = rng.random((500, 1)), rng.random((500, 1))
-    held[::7] = -1
+class TestRowsThatAFunctionCannotHandle:
+    @pytest.fixture
+    def sets(self, rng):
+        trained, held = rng.random((2, 500, 1))
+        held[::7] = -1
+        return th.Dataset(trained), th.Dataset(held)
 
+    @staticmethod
     def picky(X, y):
         assert (X >= 0).all()
         return X[:, 0]
 
-    answer = th.Thresholdout(th.Dataset(trained), th.Dataset(held)).final(picky, bounds=(0, 1))
-    assert float(answer) == pytest.approx(np.where(held < 0, trained.mean(), held).mean())
+    def test_a_failure_is_a_charged_error(self, sets):
+        guard = th.Thresholdout(*sets)
+        with pytest.raises(ValueError, match="picky failed on rows of the holdout"):
+            guard.query(self.picky, bounds=(0, 1))
+        assert list(guard.budget.history()["event"]) == ["failure"]
+        assert guard.budget.nats > np.log(2)
+
+    def test_a_private_guard_gives_them_the_worst_value(self, sets):
+        """False alarm: below 1e-9."""
+        guard = th.Thresholdout(*sets, th.Budget(1, epsilon=30, delta=1e-6))
+        answer = guard.query(self.picky, bounds=(0, 1), guess=0.99)
+        assert float(answer) == pytest.approx(sets[1].X.clip(0).mean(), abs=0.06)
+
+    def test_nan_leaves_a_row_out(self, sets):
+        guard, held = th.Thresholdout(*sets), sets[1].X
+        answer = guard.final(lambda X, y: np.where(X < 0, np.nan, X), bounds=(0, 1))
+        assert float(answer) == pytest.approx(held[held >= 0].mean())
 
 
 class TestNullDataDoesNotDrainTheBudget:

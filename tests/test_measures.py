@@ -73,9 +73,9 @@ def test_regressors(estimator, numeric):
         (th.R2, metrics.r2_score),
     ):
         answer = exact(numeric, measure(model, columns=[0, 1]))
-        assert float(answer) == pytest.approx(oracle(holdout.y, predicted), abs=4e-3)
-        assert answer.clipped
-        assert "clipped" in repr(answer)
+        assert float(answer) == pytest.approx(oracle(holdout.y, predicted), rel=1e-12)
+        assert not answer.clipped
+    assert "clipped" in repr(exact(numeric, th.SquaredError(model, columns=[0, 1], bounds=(0, 1))))
     line = exact(numeric, th.Calibration(model, columns=[0, 1])).value[:2]
     assert_allclose(line, np.polyfit(predicted, holdout.y, 1)[::-1], rtol=0.15)
 
@@ -169,7 +169,8 @@ def test_a_model_that_was_fitted_on_a_frame_gets_one(rng):
 def test_a_model_that_fails_on_new_rows_gets_no_credit(rng):
     sets = train, _ = th.Dataset(rng.random((2000, 1)), rng.standard_normal(2000)).split()
     known = dict(zip(train.X[:, 0], train.y, strict=True))
-    assert abs(float(exact(sets, th.R2(lambda X: [known[x] for x in X[:, 0]])))) < 0.1
+    with pytest.raises(ValueError, match="failed on rows of the holdout"):
+        exact(sets, th.R2(lambda X: [known[x] for x in X[:, 0]]))
 
 
 def test_a_small_training_set_does_not_skew_a_ratio(rng):

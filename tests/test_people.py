@@ -84,11 +84,11 @@ def test_a_person_who_changes_sides_is_refused_by_count(labels, cohort, guard, t
     assert (tmp_path / "a.db").read_bytes() == before
 
 
-def test_other_people_are_refused(cohort, guard):
+def test_other_people_are_refused(cohort, guard, rng):
     X, y = cohort
     guard(th.Dataset(X, y, ids=IDS))
     with pytest.raises(th.LedgerError, match="another holdout"):
-        guard(th.Dataset(X, y, ids=np.arange(ROWS)))
+        guard(th.Dataset(rng.permuted(X, axis=0), y, ids=np.arange(ROWS)))
     with pytest.raises(th.LedgerError, match="by their ids"):
         guard(th.Dataset(X, y))
 
@@ -208,3 +208,46 @@ def test_the_log_says_who_asked_and_about_which_model(cohort, monkeypatch):
     assert log["model"][0] == log["model"][2] != log["model"][1]
     assert all(log["model"].str.startswith("Ridge"))
     assert "mine" in log["model"][3]
+
+
+@pytest.mark.parametrize(
+    "respelled", [np.strings.upper(IDS), np.arange(ROWS)], ids=["capitals", "numbered"]
+)
+def test_new_spellings_of_ids_do_not_move_people(respelled, cohort, guard):
+    held = np.arange(ROWS) % 3 == 0
+    spend(guard(th.Dataset(*cohort, ids=IDS), holdout=held), 3)
+    with pytest.raises(th.LedgerError, match="would change sides"):
+        guard(th.Dataset(*cohort, ids=respelled))
+    assert guard(th.Dataset(*cohort, ids=respelled), holdout=held).budget.spent == 3
+
+
+def test_rows_that_shift_under_a_sorted_target_are_noticed(cohort, guard):
+    X, y = cohort[0], np.arange(ROWS) >= ROWS // 2
+    guard(th.Dataset(X, y))
+    with pytest.raises(th.LedgerError, match="would change sides"):
+        guard(th.Dataset(np.roll(X, 1, axis=0), y))
+
+
+def test_a_renamed_column_gets_no_second_test(cohort, guard):
+    first = guard(th.Dataset(*cohort, columns=NAMES))
+    assert not first.confirm(["v4"])
+    guard(th.Dataset(*cohort, columns=[name.upper() + "b" for name in NAMES])).confirm(["V4b"])
+    assert len(first.budget.history()) == 1
+
+
+def test_a_replay_is_completed_once_the_limit_is_raised(cohort):
+    guard = th.Thresholdout(*th.Dataset(*cohort).split(), th.Budget(queries=10))
+    first = guard.query(th.Means(), replay="means")
+    guard.budget.raise_limits(queries=100)
+    whole = guard.query(th.Means(), replay="means")
+    assert_array_equal(whole.value[:10], first.value[:10])
+    assert (whole.answered.all(), guard.budget.answered) == (True, 30)
+
+
+def test_a_replay_refuses_another_model_of_the_same_training_score(rng):
+    X = rng.integers(0, 2, (ROWS, 2))
+    X[:600, 1] = X[599::-1, 0]
+    guard = th.Thresholdout(*th.Dataset(X).split(np.arange(ROWS) >= 600))
+    guard.query(lambda X, y: X[:, 0], bounds=(0, 1), replay="key")
+    with pytest.raises(th.LedgerError, match="another query"):
+        guard.query(lambda X, y: X[:, 1], bounds=(0, 1), replay="key")

@@ -185,3 +185,16 @@ def test_labels_alone():
     ) == pytest.approx(holdout.y.mean())
     with pytest.raises(ValueError, match="labels alone"):
         th.screen(train)
+
+
+def test_a_pandas_mask_is_joined_on_its_index(rng):
+    frame = pd.DataFrame({"x": rng.random(100), "late": rng.random(100) < 0.3})
+    shuffled = frame["late"].sample(frac=1, random_state=0)
+    _, holdout = th.Dataset(frame).split(holdout=shuffled)
+    assert holdout.rows.tolist() == np.flatnonzero(frame["late"]).tolist()
+
+
+def test_the_rows_of_a_holdout_give_it_again(rng):
+    data = th.Dataset(rng.random((100, 1)), np.where(np.arange(100) % 7, 1.5, np.nan))
+    held = data.split()[1].rows
+    assert data.split(holdout=held)[1].rows.tolist() == held.tolist()

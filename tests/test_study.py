@@ -121,3 +121,34 @@ def test_python_and_the_commands_share_answers(run):
 def test_a_study_cannot_keep_an_array():
     with pytest.raises(TypeError, match="must name columns or files"):
         th.Study.create("s", "t.csv", target=np.arange(800))
+
+
+def test_a_ledger_outside_remembers_how_new_people_are_dealt(run, people):
+    run("study s t.csv --target y --holdout 0.2 --seed 3 --ledger account.db")
+    shutil.rmtree("s")
+    people.to_csv("t.csv", index=False)
+    run("study s t.csv --target y --ledger account.db")
+    assert trained() == set(th.read("t.csv", "y").split(0.2, seed=3)[0].ids)
+
+
+def test_running_it_again_cannot_forget_the_groups_or_the_target(run):
+    run("study s t.csv --target y --groups family")
+    assert "--groups" in run("study s t.csv --target y", 1)
+    assert "--target" in run("study s t.csv --groups family", 1)
+
+
+def test_changed_cells_are_noticed_though_a_column_has_gone(run, people):
+    run("study s t.csv --target y")
+    people[:800].drop(columns="d").to_csv("t.csv", index=False)
+    run("screen s")
+    people[:800].drop(columns="d").assign(b=people["c"]).to_csv("t.csv", index=False)
+    assert "have changed" in run("screen s", 4)
+
+
+def test_a_command_asks_anew_once_the_data_has_changed(run, people):
+    run("study s t.csv --target y")
+    run("score s --sizes 1")
+    people.to_csv("t.csv", index=False)
+    for _ in range(2):
+        run("score s --sizes 1")
+        assert th.Study("s").budget.answered == 2

@@ -1,6 +1,5 @@
 """The `Dataset`."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -183,6 +182,11 @@ class Dataset:
         if isinstance(self.features, Design):
             return self.features
         return self.features.encode(Encoding.fit(self.features.table, self.features.rows))
+
+    @property
+    def numeric(self) -> Design | None:
+        """The numeric columns alone, as they were given, if there are any."""
+        return self.features.numbers() if isinstance(self.features, Tabular) else self.features
 
     @property
     def variants(self) -> Variants:
@@ -393,16 +397,17 @@ class Dataset:
         scales = Scales.fit(source.finite_sums(Request(extremes=True)))
         matrix, outliers = pack(design.matrix, design.rows, scales)
         packing = Packing(scales.step / 2, outliers, own)
-        return self.replace(features=Design(matrix, None, design.variants, packing))
+        unpacked = None if own else design
+        return self.replace(features=Design(matrix, None, design.variants, packing, unpacked))
 
     def replace(self, **parts: Any) -> Self:
         """Return a dataset with other `features`, `samples`, `targets` or counts.
 
         For the library.
         """
-        data = copy.copy(self)
+        data = object.__new__(type(self))
+        vars(data).update(vars(self), **parts)
         vars(data).pop("design", None)
-        vars(data).update(parts)
         return data
 
     def at(self, rows: Indices) -> Self:
@@ -421,6 +426,17 @@ class Dataset:
             raise ValueError(f"every row is left out, for this reason: {reason}")
         dropped = {**self.dropped, reason: len(kept) - int(kept.sum())}
         return self.at(np.flatnonzero(kept)).replace(dropped=dropped)
+
+    def __copy__(self) -> Self:
+        """Return the same dataset, which never changes."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave other rows out of a pickle: a training view borrows the holdout's cells too."""
+        features, samples = self.features and self.features.compacted(), self.samples
+        if features is not self.features:
+            samples = replace(samples, training_rows=None)
+        return vars(self.replace(features=features, samples=samples))
 
     def __repr__(self) -> str:
         """Describe the data, and all that was left out of it."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..matrix.base import Matrix
 from ..matrix.selection import Recoded, Selection
+from ..matrix.sources import as_matrix
 from ..matrix.sums import Request, Sums, Variables
 from ..support.arrays import Flags, Floats, Indices, Rows, within
 from .encoding import Encoding
@@ -34,6 +35,7 @@ class Design:
     rows: Rows
     variants: Variants
     packing: Packing | None = None
+    unpacked: "Design | None" = None  # what a packed holdout was made from, which a guard reads
 
     @property
     def width(self) -> int:
@@ -42,7 +44,14 @@ class Design:
 
     def at(self, rows: Indices) -> Self:
         """Return a view of some of these rows."""
-        return replace(self, rows=within(self.rows, rows))
+        unpacked = self.unpacked and self.unpacked.at(rows)
+        return replace(self, rows=within(self.rows, rows), unpacked=unpacked)
+
+    def compacted(self) -> "Design":
+        """Return these rows, with no cell of any other. A file's are only ever its address."""
+        if self.rows is None or self.matrix.shareable:
+            return self
+        return Design(as_matrix(self.cells(), None), None, self.variants)
 
     def select(self, columns: Indices) -> Self:
         """Return a view of some distinct columns, in the order given."""
@@ -53,6 +62,7 @@ class Design:
             matrix=Selection(self.matrix, columns),
             variants=self.variants.select(columns),
             packing=self.packing and self.packing._replace(error=self.packing.error[columns]),
+            unpacked=self.unpacked and self.unpacked.select(columns),
         )
 
     def flipped(self, flipped: Flags) -> Self:
@@ -115,6 +125,11 @@ class Tabular:
     def at(self, rows: Indices) -> Self:
         """Return a view of some of these rows."""
         return replace(self, rows=within(self.rows, rows))
+
+    def compacted(self) -> "Tabular":
+        """Return these rows, with no cell of any other, nor any column that has left `X`."""
+        frame = self.frame and UserFrame(self.frame.part(self.rows, self.table.names))
+        return Tabular(self.table.at(self.rows), None, frame)
 
     def select(self, names: list[str]) -> Self:
         """Return some columns, in the order given."""

@@ -40,8 +40,7 @@ class Sketch:
     @cached_property
     def numbers(self) -> Design | None:
         """The numeric columns, which do not depend on an encoding."""
-        features = self.data.features
-        return features.numbers() if isinstance(features, Tabular) else features
+        return self.data.numeric
 
     @property
     def width(self) -> int:

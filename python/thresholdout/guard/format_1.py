@@ -74,7 +74,7 @@ class Reading(NamedTuple):
     def digest(self, data: Dataset, *, covariates: bool = False) -> str:
         """Digest every cell, the target, the groups and perhaps the covariates."""
         data = self.apply(data)
-        numbers, whole = _numbers(data), b""
+        numbers, whole = data.numeric, b""
         hashes = _label_hashes(data) + _group_hashes(data, covariates=covariates)
         if numbers is not None and _has_bytes(numbers) and not self.widened:
             weights = scramble(np.arange(len(data))) // 16
@@ -91,7 +91,7 @@ class Reading(NamedTuple):
         """Return the digest in study.json, which reads 48 columns at most."""
         data = self.apply(data)
         numbers, hashes = (
-            _numbers(data),
+            data.numeric,
             _label_hashes(data) + _group_hashes(data, covariates=False),
         )
         if numbers is not None and numbers.width <= 48:
@@ -144,7 +144,7 @@ def advice(ledger: Transaction) -> str:
     return f" ({NEW_SPLIT})" if _was_format_1(ledger) else ""
 
 
-def adopt_reply(ledger: Transaction, key: str, command: str, train: Dataset, *inputs: Any) -> None:
+def adopt_replay(ledger: Transaction, key: str, command: str, train: Dataset, *inputs: Any) -> None:
     """Give the answers that a command of 0.1.0 stored, if it did, their present `key`."""
     if (
         not _was_format_1(ledger)
@@ -170,7 +170,7 @@ def study_split(data: Dataset, settings: dict[str, Any], folder: Any) -> tuple[D
         ):
             return data.split(holdout=held)
     raise LedgerError(
-        f"the files of {folder} have changed since thresholdout 0.1.0 set it up; run any command "
+        f"the files of {folder} have changed since thresholdout 0.1.0 set it up; run screen "
         "on it once with the old files, and from then on it can take new ones"
     )
 
@@ -265,10 +265,6 @@ def _guessed_table(table: Table, kept: set[str]) -> Table:
     return Table.of_columns(
         {name: table[name] if name in kept else _guessed(table[name]) for name in table.names}
     )
-
-
-def _numbers(data: Dataset) -> Design | None:
-    return data.features.numbers() if isinstance(data.features, Tabular) else data.features
 
 
 def _has_bytes(design: Design) -> bool:

@@ -1,7 +1,4 @@
-"""The checks that a training set and a holdout belong together.
-
-They are made before any release.
-"""
+"""The checks, before any release, that a training set and a holdout belong together."""
 
 import warnings
 
@@ -36,6 +33,8 @@ def matched(train: Dataset, holdout: Dataset) -> Dataset:
             "the holdout was packed with scales from its own rows; split first and then pack, "
             "or use holdout.pack(like=train)"
         )
+    if isinstance(holdout.features, Design) and holdout.features.unpacked:
+        holdout = holdout.replace(features=holdout.features.unpacked)
     match train.features, holdout.features:
         case Tabular() as one, Tabular() as other:
             _require_same("columns", one.table.names, other.table.names)

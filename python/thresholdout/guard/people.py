@@ -77,24 +77,27 @@ class Roster(ABC):
         return digest(self._blobs["salt"])
 
     @property
-    def split(self) -> str | None:
-        """How a study splits people who are new, if one has said."""
-        return self._blobs["split"].decode() if "split" in self._blobs else None
+    def split(self) -> tuple[float, int] | None:
+        """The share and the seed by which a study deals people who are new, if one has said."""
+        if "split" not in self._blobs:
+            return None
+        try:
+            share, seed = self._blobs["split"].split()
+            return float(share), int(seed)
+        except ValueError:
+            raise self._ledger.damaged() from None
 
     @split.setter
-    def split(self, rule: str) -> None:
-        self._store("split", rule.encode())
+    def split(self, rule: tuple[float, int]) -> None:
+        self._store("split", f"{rule[0]!r} {rule[1]}".encode())
 
     @abstractmethod
     def sides(self, parts: Sequence[Sketch]) -> Array:
-        """Return `HELD`, `TRAINED` or `UNKNOWN` for the rows of some datasets, one after another."""
+        """Return `HELD`, `TRAINED` or `UNKNOWN` for the rows of some datasets, in turn."""
 
     @abstractmethod
     def enrol(self, train: Sketch, holdout: Sketch, advice: str) -> None:
-        """Refuse another holdout, and anyone who has changed sides.
-
-        Then record those who are new.
-        """
+        """Refuse another holdout, or a change of sides. Then record those who are new."""
 
     def _require_same_sides(self, train: Sketch | None, holdout: Sketch, advice: str) -> None:
         if "held" not in self._blobs:
@@ -110,8 +113,8 @@ class Roster(ABC):
             raise LedgerError(
                 f"{to_training + to_holdout:,} of the people of {self._ledger.name} would change "
                 f"sides: {to_training:,} from the holdout to training, and {to_holdout:,} from "
-                "training to the holdout; split as before, with the same rows under the same labels, or "
-                f"leave them out{advice}"
+                "training to the holdout; split as before, with the same rows under the same "
+                f"labels, or leave them out{advice}"
             )
         if not (labelled[:count] == HELD).any():
             raise self._another_holdout(f"it knows none of these {counted(count, 'row')}")
@@ -228,7 +231,7 @@ class _NumberedRows(Roster):
         """Look at a sample of the rows, which their hashes choose and their order does not."""
         hashes = super()._cell_hashes(parts)
         one_in = 1 << (len(hashes) // WITNESSES).bit_length()
-        return hashes * (hashes & np.uint64(one_in - 1) == 0)
+        return np.where(hashes & np.uint64(one_in - 1) == 0, hashes, 0)
 
     @override
     def enrol(self, train: Sketch, holdout: Sketch, advice: str) -> None:

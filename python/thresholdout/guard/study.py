@@ -23,13 +23,13 @@ from ..support.arrays import Flags
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.hashing import digest
-from . import format_1
+from . import format_1, replays
 from .budget import Budget, Limit
-from .digests import Digests
 from .errors import LedgerError
 from .people import HELD, TRAINED, Roster
 from .results import Answers
-from .study_file import LEDGER, StudyFile, Witness
+from .spot_check import SpotCheck
+from .study_file import LEDGER, StudyFile
 from .thresholdout import Thresholdout
 
 MEASURES = {"r2": R2, "auc": AUC, "accuracy": Accuracy, "mse": SquaredError}
@@ -133,24 +133,30 @@ class Study:
         share = None if holdout is None else fraction(holdout, "holdout")
         seed = None if seed is None else whole_number(seed, "seed")
         sources = StudyFile.sources(files, options)
-        if existed := cls.exists(home):
+        if cls.exists(home):
             file = _current_file(home, path)
             if share not in (None, file.share) or seed not in (None, file.seed):
                 raise ValueError(
                     f"{folder} holds out {file.share:g} with seed {file.seed}, and its split is "
                     "fixed"
                 )
-            file = file._replace(files=sources[0], options=sources[1])
+            earlier, file = file, file._replace(files=sources[0], options=sources[1])
+            is_new_split = False
         else:
-            file = StudyFile(*sources, share or 0.5, seed or 0, path or home / LEDGER)
+            dealt = _split_of(path) or (0.5, 0)
+            rule = share or dealt[0], dealt[1] if seed is None else seed
+            earlier = file = StudyFile(*sources, *rule, path or home / LEDGER)
+            is_new_split = rule != dealt
         data = file.read()
+        for role, has in (("target", bool(data.traits)), ("groups", data.groups is not None)):
+            if role in earlier.options and not has:
+                raise ValueError(f"{folder} was set up with --{role}, so give that again")
         default = data.split(file.share, seed=file.seed)
 
         home.mkdir(parents=True, exist_ok=True)
         budget = Budget(overfits, queries, ledger=file.ledger)
-        # A split that is asked of an account from elsewhere is checked against it, and not mended.
-        is_asked = not existed and (share is not None or seed is not None)
-        train, held = default if is_asked else _sides(data, default[1], budget)
+        # Another split than the account's own is checked against it, and not mended.
+        train, held = default if is_new_split else _sides(data, default[1], budget)
         Thresholdout(train, held, budget).release()
         if path is not None and path != file.ledger:
             shutil.move(file.ledger, path)
@@ -158,28 +164,9 @@ class Study:
         return cls(home)
 
     @cached_property
-    def _opened(self) -> tuple[Thresholdout, Digests]:
-        """The guard, and the digests of its holdout. The files are read when this is first used."""
-        file = self._file
-        data = file.read()
-        if file.format_1 is not None:
-            train, holdout = format_1.study_split(data, file.format_1, self.folder)
-        elif file.witness is not None and file.witness.agrees(data, file.account):
-            train, holdout = _sides(data, data.split(file.share, seed=file.seed)[1], self.budget)
-        else:
-            raise LedgerError(
-                f"the files of {self.folder} have changed: the same people have other values in "
-                "the same columns; if that is meant, run thresholdout study on it again"
-            )
-        guard = Thresholdout(train, holdout, self.budget, analyst=self._analyst)
-        if file.format_1 is not None:
-            _save(file, self.folder, train)
-        return guard, Digests(holdout)
-
-    @property
     def guard(self) -> Thresholdout:
-        """The guard of the holdout, on the study's account."""
-        return self._opened[0]
+        """The guard of the holdout, on the study's account. Its first use reads the files."""
+        return _guard(self._file, self.folder, self.budget, self._analyst)
 
     @property
     def train(self) -> Dataset:
@@ -304,21 +291,11 @@ class Study:
         return self._replayed("stepwise", R2(model.nested()), trait, model.terms)
 
     def _replayed(self, command: str, query: Query, trait: str | None, *inputs: Any) -> Answers:
-        """Ask under a key made of all that the answers depend on.
-
-        The order of rows sets the folds.
-        """
+        """Ask under a key that names the command. Its answers return while the data is the same."""
         train = self.training_rows(trait)
-        order = train.rows if train.ids is None else "\0".join(train.ids.tolist())
-        key = digest(
-            command,
-            repr((train.traits, inputs)),
-            Digests(train).everything,
-            order,
-            self._opened[1].everything,
-        )
+        key = replays.COMMAND + digest(command, repr((train.traits, inputs)))
         with self.budget.ledger.transaction() as ledger:
-            format_1.adopt_reply(ledger, key, command, train, *inputs)
+            format_1.adopt_replay(ledger, key, command, train, *inputs)
         return self.guard.query(query, trait=trait, replay=key)
 
     def __repr__(self) -> str:
@@ -326,10 +303,34 @@ class Study:
         return f"Study({str(self.folder)!r}, {self.budget!r})"
 
 
-def _account_id(budget: Budget) -> str | None:
+def _guard(file: StudyFile, folder: Path, budget: Budget, analyst: str | None) -> Thresholdout:
+    """Read a study's files, and guard its holdout. A study of format 1 is saved as format 2."""
+    data = file.read()
+    if file.format_1 is not None:
+        train, holdout = format_1.study_split(data, file.format_1, folder)
+    elif file.spot_check is not None and file.spot_check.agrees(data, file.account):
+        train, holdout = _sides(data, data.split(file.share, seed=file.seed)[1], budget)
+    else:
+        raise LedgerError(
+            f"the files of {folder} have changed: the same people have other values in "
+            "the same columns; if that is meant, run thresholdout study on it again"
+        )
+    guard = Thresholdout(train, holdout, budget, analyst=analyst)
+    if file.format_1 is not None:
+        _save(file, folder, train)
+    return guard
+
+
+def _roster(budget: Budget) -> Roster | None:
+    """Return an account's people, to read."""
     with budget.ledger.transaction() as ledger:
-        roster = None if ledger.version == 1 else Roster.load(ledger)
-    return None if roster is None else roster.account_id
+        return None if ledger.version == 1 else Roster.load(ledger)
+
+
+def _split_of(ledger: Path | None) -> tuple[float, int] | None:
+    """Return the share and the seed of the study that last used a ledger."""
+    roster = _roster(Budget(ledger=ledger)) if ledger is not None and ledger.exists() else None
+    return None if roster is None else roster.split
 
 
 def _open_account(file: StudyFile) -> Budget:
@@ -339,7 +340,8 @@ def _open_account(file: StudyFile) -> Budget:
             "run thresholdout study again with --ledger"
         )
     budget = Budget(ledger=file.ledger)
-    if file.format_1 is None and _account_id(budget) != file.account:
+    roster = _roster(budget)
+    if file.format_1 is None and (roster is None or roster.account_id != file.account):
         raise LedgerError(
             f"{file.ledger} holds another account than the study's, and would restart it"
         )
@@ -349,34 +351,35 @@ def _open_account(file: StudyFile) -> Budget:
 def _current_file(folder: Path, ledger: Path | None) -> StudyFile:
     """Return an existing study's file in the present format, with its ledger where it is now."""
     file = StudyFile.load(folder)
-    if file.format_1 is not None:
-        Study(folder).guard.release()
-        file = StudyFile.load(folder)
     if ledger is not None and ledger != file.ledger and ledger.exists():
         if file.ledger.exists():
             raise LedgerError(
                 f"{folder} keeps its account in {file.ledger}, and cannot change to another"
             )
         file = file._replace(ledger=ledger)
-    _open_account(file)
-    return file
+    budget = _open_account(file)
+    if file.format_1 is None:
+        return file
+    _guard(file, folder, budget, None).release()
+    return StudyFile.load(folder)
 
 
 def _save(file: StudyFile, folder: Path, train: Dataset) -> None:
-    account = _account_id(Budget(ledger=file.ledger))
-    assert account is not None
-    file._replace(account=account, witness=Witness.of(train, account)).save(folder)
+    with Budget(ledger=file.ledger).ledger.transaction() as ledger:
+        roster = Roster.load(ledger)
+        assert roster is not None
+        roster.split, account = (file.share, file.seed), roster.account_id
+    file._replace(account=account, spot_check=SpotCheck.of(train, account)).save(folder)
 
 
 def _sides(data: Dataset, default: Dataset, budget: Budget) -> tuple[Dataset, Dataset]:
     """Split by the account: those whom it knows keep their side, and the rest go by `default`."""
     held = default.samples.mask()[data.rows]
-    with budget.ledger.transaction() as ledger:
-        if ledger.version > 1 and (roster := Roster.load(ledger)):
-            known = roster.sides([Sketch(data)])
-            was_held, was_trained = (_with_groups(known == side, data) for side in (HELD, TRAINED))
-            # A new group that has people from both sides goes by default, and the guard refuses it.
-            held = np.where(was_held == was_trained, held, was_held)
+    if roster := _roster(budget):
+        known = roster.sides([Sketch(data)])
+        was_held, was_trained = (_with_groups(known == side, data) for side in (HELD, TRAINED))
+        # A new group that has people from both sides goes by default, and the guard refuses it.
+        held = np.where(was_held == was_trained, held, was_held)
     return data.split(holdout=held)
 
 

@@ -9,85 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.features import Tabular
-from ..data.names import REPEATED
-from ..data.vectors import canonical
 from ..io.formats import parts
 from ..io.read import expand, read
 from ..io.write import STUDY_FILE, replacing
-from ..support.hashing import digest, hash_labels
 from .errors import LedgerError
+from .spot_check import SpotCheck
 
 FORMAT = 2
 LEDGER = "ledger.db"
 # The options of `read` that may name files.
 ROLES = ("target", "covariates", "groups")
-# The cells of this many training rows in this many columns show whether files were scrambled. That
-# is a thousand cells, of which a shuffle of even the rarest genotypes changes some.
-WITNESS_ROWS, WITNESS_COLUMNS = 64, 16
-
-
-class Witness(NamedTuple):
-    """Hashes of a few training cells, by person and column. Rows and columns may come and go."""
-
-    columns: list[str]
-    cells: dict[str, str]  # by the hash of a person
-
-    @staticmethod
-    def of(train: Dataset, account: str) -> "Witness":
-        """Take a few evenly spaced rows and columns."""
-        numbers = (
-            train.features.numbers() if isinstance(train.features, Tabular) else train.features
-        )
-        names = (
-            []
-            if numbers is None
-            else numbers.variants.of(_spaced(numbers.width, WITNESS_COLUMNS)).tolist()
-        )
-        names = [name for name in names if numbers and numbers.variants.places[name] != REPEATED]
-        return Witness(names, _cells(train.at(_spaced(len(train), WITNESS_ROWS)), names, account))
-
-    def agrees(self, data: Dataset, account: str) -> bool:
-        """Tell whether the witnesses that are still here have the cells that they had."""
-        numbers = data.features.numbers() if isinstance(data.features, Tabular) else data.features
-        places = {} if numbers is None else numbers.variants.places
-        here = np.flatnonzero(
-            np.isin(
-                _people(data, account), np.array([int(key, 16) for key in self.cells], np.uint64)
-            )
-        )
-        if not len(here) or any(places.get(name, REPEATED) == REPEATED for name in self.columns):
-            return True
-        found = _cells(data.at(here), self.columns, account)
-        return all(self.cells[person] == cells for person, cells in found.items())
-
-
-def _spaced(count: int, most: int) -> Any:
-    return np.unique(np.linspace(0, count - 1, most).astype(np.int64))
-
-
-def _people(data: Dataset, account: str) -> Any:
-    labels = data.samples.ids.keys if data.samples.ids else data.rows.astype(str)
-    return hash_labels(labels.tolist(), int(account[:16], 16))
-
-
-def _cells(data: Dataset, names: list[str], account: str) -> dict[str, str]:
-    """Hash each person's cells. A person with several rows is no witness."""
-    numbers = data.features.numbers() if isinstance(data.features, Tabular) else data.features
-    if numbers is None or not names:
-        return {}
-    cells = np.nan_to_num(canonical(numbers.take(numbers.variants.resolve(names))), nan=np.inf)
-    known = data.samples.origin.ids
-    repeats = (
-        None
-        if known is None
-        else dict(zip(*np.unique(known.keys, return_counts=True), strict=True))
-    )
-    return {
-        f"{person:016x}": digest(account, row)[:8]
-        for at, (person, row) in enumerate(zip(_people(data, account).tolist(), cells, strict=True))
-        if repeats is None or data.samples.ids is None or repeats[data.samples.ids.keys[at]] == 1
-    }
 
 
 class StudyFile(NamedTuple):
@@ -99,7 +30,7 @@ class StudyFile(NamedTuple):
     seed: int
     ledger: Path
     account: str = ""  # which account the ledger must hold
-    witness: Witness | None = None
+    spot_check: SpotCheck | None = None
     format_1: dict[str, Any] | None = None  # the whole file, if 0.1.0 wrote it
 
     @staticmethod
@@ -124,12 +55,20 @@ class StudyFile(NamedTuple):
 
     def inputs(self) -> list[Path]:
         """Return every file that `read` opens, without opening any."""
+        return [part for path in self._named() for part in parts(path)]
+
+    def _named(self) -> list[Path]:
         named = [item for role in ROLES for item in self.options.get(role, ())]
-        paths = [*self.files, *(item for item in named if isinstance(item, Path))]
-        return [part for path in paths for part in parts(path)]
+        return [*self.files, *(item for item in named if isinstance(item, Path))]
 
     def read(self) -> Dataset:
         """Read the study's data, both sides of it."""
+        for path in self._named():
+            if not path.exists():
+                raise FileNotFoundError(
+                    f"the study's file {path} is missing; if it has moved, run thresholdout study "
+                    "again with its new place"
+                )
         return read(self.files, **self.options)
 
     @staticmethod
@@ -160,11 +99,11 @@ class StudyFile(NamedTuple):
             if stored["format"] == 1:
                 rows = np.array(stored["holdout_rows"], np.int64)
                 return study._replace(format_1={"holdout": stored["holdout"], "holdout_rows": rows})
-            witness = Witness(list(stored["witness"]["columns"]), dict(stored["witness"]["cells"]))
+            columns, cells = stored["spot_check"]["columns"], dict(stored["spot_check"]["cells"])
             return study._replace(
                 ledger=located(dict(stored["ledger"])),
                 account=str(stored["account"]),
-                witness=witness,
+                spot_check=SpotCheck(list(map(str, columns)), {k: str(cells[k]) for k in cells}),
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{folder / STUDY_FILE} is damaged: {error!r}") from None
@@ -181,7 +120,7 @@ class StudyFile(NamedTuple):
             except ValueError:  # On Windows, another drive has no relative path.
                 return {"file": item.as_posix()}
 
-        assert self.witness is not None
+        assert self.spot_check is not None
         contents = {
             "format": FORMAT,
             "files": list(map(stored, self.files)),
@@ -192,7 +131,7 @@ class StudyFile(NamedTuple):
             "split": {"holdout": self.share, "seed": self.seed},
             "ledger": stored(self.ledger),
             "account": self.account,
-            "witness": self.witness._asdict(),
+            "spot_check": self.spot_check._asdict(),
         }
         text, path = json.dumps(contents, indent=2) + "\n", folder / STUDY_FILE
         if not path.is_file() or path.read_text(encoding="utf-8") != text:

@@ -148,7 +148,7 @@ def test_the_commands_of_a_study_return_their_old_results_for_nothing(folder, ru
                 if "confirm" in command
                 else ["query", "value", "low", "high", "source"]
             )
-            new = table("new.tsv").replace(r" \+ covariates$", "", regex=True)
+            new = table("new.tsv").replace(r"[ *].*", "", regex=True)
             pd.testing.assert_frame_equal(new[fields], table(written)[fields], rtol=1e-3)
     study = th.Study(folder)
     assert study.budget.history().equals(before)

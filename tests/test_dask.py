@@ -72,6 +72,16 @@ def test_results_equal_those_of_one_process(storage, cluster, cohort, tmp_path, 
     assert (tasks_run(cluster) > before) == (storage != "hdf5")
 
 
+def test_a_zarr_store_at_a_relative_path(cluster, cohort, tmp_path, monkeypatch):
+    X, y = cohort
+    monkeypatch.chdir(tmp_path)  # The workers stay where they started.
+    store = zarr.create_array("x.zarr", data=X, chunks=(300, 150))
+    expected = th.screen(th.Dataset(X, y)).t
+    assert_allclose(th.screen(th.Dataset(store, y)).t, expected)
+    with pytest.raises(FileNotFoundError, match="every Dask worker must see it"):
+        th.screen(th.Dataset(dask.array.from_zarr("x.zarr"), y))
+
+
 def sabotaged(X, y, trigger, act):
     """A guard whose first holdout task, once `trigger` exists, does `act`."""
 

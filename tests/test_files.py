@@ -22,6 +22,12 @@ FORMS = {
     "letter case": CLEAN.replace("id", "ID").replace(",y", ",Y").replace("NA", "n/a"),
     "spaced": CLEAN.replace(",", " , "),
     "row names": CLEAN.replace("id,", ""),
+    "trailing commas": CLEAN.replace("\n", ",\n").replace("y,", "y"),
+    "comments": "# from the clinic, 2020\n" + CLEAN.replace("\n08", "\n# second day\n08"),
+    "means": CLEAN + "Mean,41.17,,0.69\n",
+    "concatenated": CLEAN.replace("\n08", "\nid,age,kind,y\n08"),
+    "from R": '"age" "kind" "y"\n"007" 41.5 "a" 1.25\n"7" NA "b" 2\n"08" 30 "a" 3.5\n'
+    '"9" 52 "b" -4\n',
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
 }
 
@@ -44,11 +50,18 @@ def test_tables_as_people_save_them(text, suffix, tmp_path):
         (b"", "empty"),
         (b"a,y\n", "no rows"),
         (b"a,y\n1,2\n3,4\n5\n6,7\n", "line 4 has 1 fields"),
-        (b"a,a,y\n1,2,3\n", "repeat: 'a'"),
+        (b"a,y,y\n1,2,3\n", "more than one column is named 'y'"),
         (b"a;y\n1,234;1\n5,678;2\n", "decimals or thousands"),
         (b"a,y\n1,1\n2,1\n3,1\n4,1\n5,1\n<6,1\n", "also holds '<6'"),
         ("a,y\n1,2\n".encode("utf-16"), "UTF-8"),
-        (b"a,y\n5%,1\n6%,2\n7%,3\n", "also holds '5%'"),
+        (b"a,y\n5%,1\n0.06,2\n7%,3\n", "also holds '5%'"),
+        (b"a,y\n1,0\n2,1\n3,-\n4,1\n", "also holds '-'"),
+        (b'a,b,y\n1,"tall,2\n2,short,3\n3,tall,4\n4,"short",5\n', "line 2 opens a quote"),
+        (b"a,y\n0.5,2,3\n1.5,4,5\n", "one field fewer"),
+        (b"id,a,y\np,1,2\nq,3,4\nTotal,9,9\n", "labelled 'Total'"),
+        (b"id,y\np,1\nq,3\nSubtotal,4\nr,2\nSubtotal,2\nTotal,6\n", "labelled 'Total'"),
+        (b"a,b,y\ncm,kg,s\n1,2,3\n4,5,6\n7,8,9\n", "if it holds units"),
+        (b"##fileformat=VCFv4.3\n#CHROM\tPOS\ty\n1\t2\t3\n", "VCF"),
         (b"a,b\n1,2\n", "no column 'y'"),
     ],
 )
@@ -186,6 +199,8 @@ def test_one_file_a_chromosome(tmp_path, rng):
         (".bim", lambda raw: raw.replace(b"-9", b"?"), "position '\\?'"),
         (".fam", lambda raw: raw.split(b"\n", 4)[4], "199 people"),
         (".fam", lambda raw: raw.split(b"\n", 1)[1], "more people than"),
+        (".fam", lambda raw: raw + b"new 1 0 0 1 2\n", "fewer people than"),
+        (".bim", lambda raw: raw.replace(b"sid3", b"sid 3"), "line 3"),
         (".fam", lambda raw: b"a b c\n" + raw, "line 1"),
     ],
 )

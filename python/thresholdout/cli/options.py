@@ -71,7 +71,7 @@ def reading(command: Command) -> Command:
             click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
             names_option("--na-values", "More cells that mean missing.", "CELLS"),
             click.option(
-                "--sheet", metavar="NAME", help="A workbook's sheet; by default the first."
+                "--sheet", metavar="NAME", help="A workbook's sheet; the first with numbers."
             ),
             click.option(
                 "--plink-codes/--no-plink-codes",

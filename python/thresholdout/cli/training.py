@@ -50,7 +50,8 @@ def _open(
 def screen(files: tuple[str, ...], out: Path | None, plot: Path | None, **options: Any) -> None:
     """Test every column against the target.
 
-    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .xlsx, .parquet), or the training rows of a STUDY.
+    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .xlsx, .parquet), or the training rows of a
+    STUDY.
     """
     data, _ = _open(files, options)
     with scanning("Screening"):

@@ -8,6 +8,7 @@ import numpy as np
 from ..matrix.sources import Missing, as_matrix
 from ..support.arrays import Array
 from ..support.checks import number
+from ..support.text import listed
 from .features import Design, Tabular
 from .frames import UserFrame, is_frame, is_pandas
 from .names import Names
@@ -73,6 +74,8 @@ def parse(
     )
     if covariates is not None:
         covariates = _sized(Table.of(covariates, "covariate"), height, "covariates")
+        if empty := covariates.empty():
+            raise ValueError(f"these covariates have no value in any row: {listed(empty)}")
     return (
         features,
         Samples.of(height, ids, _groups(groups, height), covariates, index),

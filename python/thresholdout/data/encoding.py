@@ -54,11 +54,6 @@ class Encoding(NamedTuple):
             indicated = [name for name in indicated if indicators or name in table.marked]
         return Encoding(table.numeric, levels, indicated)
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the matrix is just the table's numbers."""
-        return not (self.levels or self.indicated)
-
     def names(self) -> list[str]:
         """Return the name of each column of the matrix."""
         levels = [level_name(name, word) for name, words in self.levels.items() for word in words]

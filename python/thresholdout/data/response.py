@@ -1,5 +1,7 @@
 """One target as numbers, coded and checked by the training rows alone."""
 
+import re
+
 import numpy as np
 
 from ..support.arrays import Array, Floats
@@ -8,13 +10,13 @@ from ..support.text import listed
 from .vectors import as_numbers, is_text, positions
 
 # The higher label, then the lower. In sorted order every effect would be reversed.
-STATUSES = (["case", "control"], ["affected", "unaffected"])
+STATUSES = re.compile(r"cases? (controls?|ctrls?)|affected unaffected", re.IGNORECASE)
 
 
 def case_label(labels: Array) -> str | None:
     """Return the label of the cases, if these distinct labels are those of cases and controls."""
     words = sorted(labels.tolist(), key=str.lower) if is_text(labels) and len(labels) == 2 else []
-    return words[0] if [word.lower() for word in words] in STATUSES else None
+    return words[0] if STATUSES.fullmatch(" ".join(words)) else None
 
 
 class Response:
@@ -47,11 +49,6 @@ class Response:
             return np.array([self.y.min(), self.y.max()])
         labels = np.unique(self.y)
         return labels[::-1] if labels[0] == case_label(labels) else labels
-
-    @property
-    def is_sorted(self) -> bool:
-        """Whether the labels are in sorted order, as a library's classifier has its classes."""
-        return bool(self.labels[0] < self.labels[-1])
 
     @cached_property
     def numbers(self) -> Floats:

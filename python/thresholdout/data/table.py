@@ -124,6 +124,10 @@ class Table:
         """Tell whether each row has a value in every column."""
         return np.asarray(np.all([is_present(self[name]) for name in self.names], axis=0))
 
+    def empty(self) -> list[str]:
+        """Return the columns that have no value."""
+        return [name for name in self.names if not is_present(self[name]).any()]
+
     def joined(self) -> list[str]:
         """Return each row as text, with spaces between its cells."""
         columns = (as_text(self[name]).tolist() for name in self.names)

@@ -1,5 +1,6 @@
 """Single columns from any source. They become numbers with NaN, or text with "", for missing."""
 
+from datetime import UTC, date, datetime
 from numbers import Real
 from typing import Any
 
@@ -31,10 +32,21 @@ def as_vector(values: Any) -> Array:
     if all(issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal" for kind in kinds):
         numbers = [cell if type(cell) in kinds else np.nan for cell in cells]
         return np.array(numbers, dtype=np.float64).reshape(array.shape)
+    if all(issubclass(kind, date) for kind in kinds - {float}):
+        times = [
+            _in_utc(cell) if isinstance(cell, date) and cell == cell else None for cell in cells
+        ]
+        return as_vector(np.array(times, "datetime64[us]").reshape(array.shape))
     words = [cell if type(cell) in kinds and cell == cell else "" for cell in cells]
     return np.array(words if kinds <= {str, float} else list(map(str, words)), dtype=str).reshape(
         array.shape
     )
+
+
+def _in_utc(time: date) -> date:
+    if isinstance(time, datetime) and time.tzinfo:
+        return time.astimezone(UTC).replace(tzinfo=None)
+    return time
 
 
 def _is_null(kind: type) -> bool:

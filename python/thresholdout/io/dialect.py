@@ -51,6 +51,7 @@ class Dialect(NamedTuple):
     header: list[str] | None
     start: int  # the line at which the data starts, from 0
     offset: int  # and the character
+    header_line: str  # as it is written, unless a row of data could be the same
     skipped: list[str]  # the lines above that are neither header nor data
     rows: list[list[str]]  # the first few
 
@@ -81,8 +82,12 @@ def sniff(text: str, layout: Layout, is_data: IsData) -> Dialect:
     below = [row.cells[:width] for row in found[at + 1 :] if len(row.cells) >= width]
     cells = [""] * (width - len(first.cells)) + first.cells[:width]
 
-    header, start = cells, first.end_line
-    top = first.first_line
+    # Files that were concatenated repeat their header.
+    others = [row for row in below if row != cells]
+    is_title = has_words_over_numbers(cells, others)
+    below = others if is_title else below
+
+    header, top, start = cells, first.first_line, first.end_line
     if not _has_header(cells, below, layout, is_data, short=len(first.cells) < width):
         header, start, below = [], top, [cells, *below]
         # NumPy writes its header as a comment.
@@ -92,7 +97,8 @@ def sniff(text: str, layout: Layout, is_data: IsData) -> Dialect:
             top -= bool(header)
     skipped = [line.strip() for line in head[:top] if line.strip(' \t\n,;"')]
     offset = sum(map(len, head[:start]))
-    return Dialect(separator, width, header or None, start, offset, skipped, below[:JUDGED])
+    line = "".join(head[top:start]) if header and is_title else ""
+    return Dialect(separator, width, header or None, start, offset, line, skipped, below[:JUDGED])
 
 
 def records(lines: list[str], separator: str) -> list[Record]:
@@ -153,7 +159,10 @@ def _regularity(found: list[Record]) -> float:
 
 
 def _merit(found: list[Record], separator: str) -> float:
-    """Score a split. A first row that fits outweighs the preference for a visible separator."""
+    """Score a split by its shares of regular rows and of numbers, and break near ties.
+
+    There a first row that fits outweighs the preference for a visible separator.
+    """
     cells = [cell for record in found[-JUDGED:] for cell in record.cells[:JUDGED]]
     fits = len(found[0].cells) in (width := _usual_width(found), max(width - 1, 2))
     numeric = sum(map(_is_number, cells)) / len(cells)
@@ -194,10 +203,10 @@ def _has_header(
     if layout.header is not None:
         return layout.header is not False
     if short:
-        if len({row[0] for row in below}) < len(below):
+        if not _has_row_names(below):
             raise ValueError(
-                "its header has one field fewer than its rows, whose first fields repeat and so "
-                "are no row names; name every column"
+                "its header has one field fewer than its rows, whose first fields are no row "
+                "names, since they repeat or are fractions; name every column"
             )
         return True
     named = {name.casefold() for name in (*layout.named, *layout.text, layout.ids or "id")}
@@ -211,6 +220,11 @@ def _has_header(
             "which with header=True or header=False"
         )
     return layout.presumed_header
+
+
+def _has_row_names(rows: list[list[str]]) -> bool:
+    names = {row[0] for row in rows if row[0] and not figure(row[0]) % 1 > 0}
+    return len(names) == len(rows)
 
 
 def _is_number(cell: str) -> bool:
@@ -247,10 +261,8 @@ def is_data(first: list[str], below: list[list[str]]) -> bool | None:
     # pandas numbers columns from 0, and leaves the cell above its row names empty.
     if [first[at] for at in numeric] == [str(at) for at in range(len(numeric))]:
         return False
-    names = [row[0] for row in below]
-    if not first[0] and below and all(names) and len(set(names)) == len(names):
-        if not any(figure(name) % 1 > 0 for name in names):
-            return False
+    if not first[0] and below and _has_row_names(below):
+        return False
     if any(row[at] == first[at] for at in words for row in below):
         return True
     cells = np.array([[figure(row[at]) for at in numeric[:JUDGED]] for row in (first, *below)])
@@ -261,17 +273,22 @@ def is_data(first: list[str], below: list[list[str]]) -> bool | None:
 
 
 def _stands_apart(first: Floats, below: Floats) -> bool:
-    """Tell whether numbers look like names, such as years, ids or wavelengths, above those below."""
+    """Tell whether numbers look like names, such as years or wavelengths, above those below."""
     if len(below) < 2 or len(set(first.tolist())) < len(first):
         return False
     with np.errstate(invalid="ignore"):
         low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-        far = (first < low - (high - low)) | (first > high + (high - low))
-        whole = (first % 1 == 0) & ((below % 1 > 0).mean(axis=0) > 0.5)
-        steps = np.diff(np.vstack([first, below]), axis=1)
-    # Chance puts ten numbers in order once in millions, and spaces four evenly about as seldom.
-    ordered = (steps > 0).all(axis=1) & (len(first) >= 10)
-    ordered |= np.isclose(steps, steps[:, :1]).all(axis=1) & (len(first) >= 4)
-    # A few rows say little of a column's range.
-    odd = (far & (len(below) >= 8)) | (whole & (len(first) > 1))
-    return bool(odd.mean() > 0.5 or (ordered[0] and not ordered[1:].any()))
+        # A few rows say little of a column's range, so they call for a far wider margin.
+        margin = high - low if len(below) >= 8 else 20 * np.fmax.reduce(high - low)
+        far = (first < low - margin) | (first > high + margin)
+        whole = (first % 1 == 0) & ((below % 1 > 0).mean(axis=0) > 0.5) & (len(first) > 1)
+    is_ordered = _is_ordered(first) and not any(map(_is_ordered, below))
+    return bool((far | whole).mean() > 0.5) or is_ordered
+
+
+def _is_ordered(row: Floats) -> bool:
+    """Chance puts ten numbers in order once in millions, and spaces four evenly about as seldom."""
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(row)
+    is_even = len(row) >= 4 and np.allclose(steps, steps[0])
+    return is_even or (len(row) >= 10 and bool((steps > 0).all()))

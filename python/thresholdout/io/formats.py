@@ -1,5 +1,6 @@
 """The formats that can be read, each by one reader that gives a `Source`."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from . import plink
 from .source import Layout, Source
-from .tables import read_parquet, read_text_table, read_workbook
+from .tables import WORKBOOKS, read_parquet, read_text_table, read_workbook
 
 
 def load_array(path: Path) -> Any:
@@ -32,18 +33,9 @@ READERS: Mapping[str, Reader] = {
     ".npy": _read_array,
     ".parquet": read_parquet,
     ".pq": read_parquet,
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys(WORKBOOKS, read_workbook),
 }
-UNREADABLE = (
-    ".pgen",
-    ".bgen",
-    ".vcf",
-    ".bcf",
-    ".npz",
-    ".zip",
-    ".bim",
-    ".fam",
-)
+UNREADABLE = (".pgen", ".bgen", ".vcf", ".bcf", ".npz", ".zip", ".bim", ".fam")
 
 
 def parts(path: Path) -> list[Path]:
@@ -55,8 +47,9 @@ def parts(path: Path) -> list[Path]:
 def read_source(paths: list[Path], layout: Layout) -> Source:
     """Read one file, or several .bed files, with the reader for its suffix."""
     suffix = paths[0].suffix.lower()
-    if Path(paths[0].name.lower().removesuffix(".gz")).suffix in UNREADABLE:
+    if Path(re.sub(r"\.b?gz$", "", paths[0].name.lower())).suffix in UNREADABLE:
         raise ValueError(
-            f"{paths[0]} is not a format that can be read; use .bed, .npy, .csv, .tsv, .xlsx or .parquet"
+            f"{paths[0]} is not a format that can be read; use .bed, .npy, .csv, .tsv, .xlsx or "
+            ".parquet"
         )
     return READERS.get(suffix, read_text_table)(paths, layout)

@@ -19,7 +19,8 @@ PERSON = ("iid", "id", "individual_id", "sample", "sample_id", "sampleid", "eid"
 UNNAMED = ("", "unnamed:_0")
 
 
-def _plain(name: str) -> str:
+def plain_title(name: str) -> str:
+    """Spell a header as it is compared, whatever its letter case and spacing."""
     return name.lower().lstrip("#").replace(" ", "_")
 
 
@@ -28,11 +29,11 @@ def id_columns(header: list[str], ids: str | None = None, *, plink: bool = False
 
     Beside a PLINK file with no header, they are FID and IID.
     """
-    plain = [_plain(name) for name in header]
+    plain = [plain_title(name) for name in header]
     family = [at for at, name in enumerate(plain) if name in FAMILY][:1]
     person = [plain.index(name) for name in PERSON if name in plain][:1]
-    if ids is not None and _plain(ids) in plain and [plain.index(_plain(ids))] != person:
-        return [plain.index(_plain(ids))]
+    if ids is not None and plain_title(ids) in plain and [plain.index(plain_title(ids))] != person:
+        return [plain.index(plain_title(ids))]
     if person or plain[0] in UNNAMED:
         return family + person if person else [0]
     if not plink or len(header) == 1:
@@ -40,13 +41,14 @@ def id_columns(header: list[str], ids: str | None = None, *, plink: bool = False
     return [0, 1] if plain[0] == "x0" and len(header) > 2 else [0]
 
 
-def pedigree_columns(header: list[str]) -> list[str]:
+def pedigree_columns(table: Table) -> list[str]:
     """Find the columns of a .psam that are no traits: SID after IID, and PAT beside MAT."""
     found: list[str] = []
-    for pair in pairwise(header):
-        plain = tuple(map(_plain, pair))
+    for pair in pairwise(table.names):
+        plain = tuple(map(plain_title, pair))
         found += pair if plain == ("pat", "mat") else pair[1:] if plain == ("iid", "sid") else ()
-    return found
+    # No id has a fraction.
+    return [name for name in found if name in table.text or not (table[name] % 1 > 0).any()]
 
 
 def require_same_order(own: Table, other: Table, path: str) -> None:
@@ -62,7 +64,7 @@ def require_same_order(own: Table, other: Table, path: str) -> None:
 
 def is_plink_data(first: list[str], _: object, people: Collection[str]) -> bool:
     """Tell whether a first row is data: PLINK's phenotype and covariate files need no header."""
-    if any(_plain(cell) in FAMILY + PERSON for cell in first):
+    if any(plain_title(cell) in FAMILY + PERSON for cell in first):
         return False
     values = first[2:] or first[-1:]
     return any(cell in people for cell in first[:2]) or any(map(is_numeric, filter(None, values)))
@@ -70,14 +72,14 @@ def is_plink_data(first: list[str], _: object, people: Collection[str]) -> bool:
 
 def family_first(ids: Table) -> Table:
     """Put id columns in PLINK's order."""
-    return ids.select(sorted(ids.names, key=lambda name: _plain(name) not in FAMILY))
+    return ids.select(sorted(ids.names, key=lambda name: plain_title(name) not in FAMILY))
 
 
 def match(own: Table, other: Table, path: Path | str) -> Indices:
     """Return, for each of the data's rows, its row in the other file, or -1."""
     if len(own.names) != len(other.names):
         own, other = (
-            ids.select([n for n in ids.names if _plain(n) not in FAMILY][-1:])
+            ids.select([n for n in ids.names if plain_title(n) not in FAMILY][-1:])
             for ids in (own, other)
         )
         _require_unique(own.joined(), f"{path} has one id column, which is ambiguous: the data")

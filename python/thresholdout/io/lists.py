@@ -12,29 +12,31 @@ import numpy as np
 
 from ..data.names import REPEATED
 from ..data.table import Table
-from ..data.variants import Variants
+from ..data.variants import UNSEEN_ALLELES, Variants
 from ..support.arrays import Floats, Indices
 from ..support.text import counted, listed
 from .dialect import has_words_over_numbers
+from .join import plain_title
 from .source import Layout
-from .tables import naming
-from .text import parse, read_text
+from .tables import WORKBOOKS, naming, sheet_as_text
+from .text import ROW_NAMES, parse, read_text
 from .words import figure, is_numeric
 from .write import unescaped
 
-# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL and REGENIE; best first.
+# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL, REGENIE and SAIGE; best
+# first. A table that has only REF and ALT gives the effect of ALT.
 HEADERS = {
-    "name": ("name", "id", "snp", "rsid", "variant", "variant_id", "markername", "snpid"),
-    "allele": ("effect_allele", "a1", "ea", "allele", "allele1"),
-    "other_allele": ("other_allele", "a2", "omitted", "nea", "allele2", "allele0"),
-    "chromosome": ("chromosome", "chrom", "chr", "chr_name"),
-    "position": ("position", "pos", "bp", "chr_position", "base_pair_location", "genpos"),
+    "name": "name id snp rsid variant variant_id markername markerid snpid marker snps hits",
+    "allele": "effect_allele a1 ea allele allele1 tested_allele risk_allele alt",
+    "other_allele": "other_allele a2 omitted nea allele2 allele0 non_effect_allele ref",
+    "chromosome": "chromosome chrom chr chr_name",
+    "position": "position pos bp chr_position base_pair_location genpos",
 }
 EFFECTS = ("effect_weight", "beta", "effect", "b", "log_odds", "logor", "log(or)", "weight")
 ODDS_RATIOS = ("or", "odds_ratio", "hr", "hazard_ratio")
 STATISTIC = re.compile(
-    r"(.*[_.])?(se|p|n|t|z|f|af|eaf|maf|freq|frequency|ct|stat)|stderr|standard_error|p.?val(ue)?"
-    r"|log10.?p|info|r2|[lu]95|ci_.*|nmiss|chisq|cm|index|mean|missing|confirmed|unnamed:_0"
+    r"(.*[_.])?(se|p|n|t|z|f|af|eaf|maf|freq|frequency|ct|stat)|stderr|standard_error|p.?val.*"
+    r"|log10.?p|info|r2|[lu]95|ci_.*|nmiss|chisq|cm|index|mean|missing|confirmed"
 )
 ALLELE = re.compile(r"[ACGT]+", re.IGNORECASE)
 
@@ -72,6 +74,24 @@ class Listing(NamedTuple):
             columns[line] = fitting[0] if fitting else -1
         return columns
 
+    def sign(self, line: int, alleles: tuple[str, str]) -> int:
+        """Return 1 if a line's allele is the first of a variant's, and -1 if it is the second."""
+        given = [
+            self.sites[field][line].upper()
+            for field in ("allele", "other_allele")
+            if field in self.sites
+        ]
+        # An allele that nobody in the data carries is unnamed there, and may be any.
+        new = ({given[0]} | {*filter(ALLELE.fullmatch, given)}) - {*alleles}
+        if len(new) > sum(allele in UNSEEN_ALLELES for allele in alleles):
+            raise ValueError(
+                f"{self.path}: {self.names[line]} has the alleles {listed(alleles)}, not "
+                f"{listed(given)}"
+            )
+        if given[0] in alleles:
+            return 1 if given[0] == alleles[0] else -1
+        return 1 if alleles[0] in UNSEEN_ALLELES else -1
+
     def _fits(self, line: int, variants: Variants, column: int) -> bool:
         if (sites := variants.sites) is None:
             return True
@@ -82,32 +102,37 @@ class Listing(NamedTuple):
         return same and alleles <= set(sites.alleles(column))
 
 
-def _plain(name: str) -> str:
-    return name.lower().lstrip("#").replace(" ", "_")
-
-
 def _fields(header: Sequence[str]) -> dict[str, int]:
     """Find the columns that say which variant a line is about."""
-    plain = [_plain(name) for name in header]
-    found = {
-        field: next((plain.index(title) for title in titles if title in plain), None)
-        for field, titles in HEADERS.items()
-    }
-    return {field: at for field, at in found.items() if at is not None}
+    plain, found = list(map(plain_title, header)), {}
+    for field, titles in HEADERS.items():
+        if title := next((title for title in titles.split() if title in plain), None):
+            found[field] = plain.index(title)
+    if {"af_allele2", "allele1", "allele2"} <= set(plain):  # SAIGE counts the second.
+        found |= {"allele": plain.index("allele2"), "other_allele": plain.index("allele1")}
+    return found
+
+
+def _is_data(first: list[str], below: list[list[str]]) -> bool:
+    # R and pandas leave the cell above their row names empty.
+    has_title = "name" in _fields(first) or not first[0]
+    return not has_title and not has_words_over_numbers(first, below)
 
 
 def _read(path: Path, labels: Callable[[list[str]], list[int]]) -> tuple[Table, bool]:
     """Return a file's table, and whether it has a header."""
-
-    def is_data(first: list[str], below: list[list[str]]) -> bool:
-        return "name" not in _fields(first) and not has_words_over_numbers(first, below)
-
-    # The PGS Catalog starts with many lines of comments, some of which look like a header.
-    text = re.sub(r"(?m)^#(?:[ #].*|[^\t,;]*=.*)$", "", read_text(path))
+    layout, notes = Layout(text=HEADERS["name"].split()), list[str]()
+    text = "" if path.suffix.lower() in WORKBOOKS else read_text(path)
     with naming(path):
-        grid = parse(text, Layout(text=HEADERS["name"]), labels, is_data)
+        if path.suffix.lower() in WORKBOOKS:
+            text, layout, notes = sheet_as_text(path, layout)
+        # The PGS Catalog starts with many lines of comments, some of which look like a header.
+        text = re.sub(r"(?m)^#(?:[ #].*|[^\t,;]*=.*)$", "", text)
+        if text.startswith('"x"\n'):  # R heads a vector so.
+            layout = layout._replace(header=True)
+        grid = parse(text, layout, labels, _is_data)
         table = grid.table()
-    for note in grid.notes:
+    for note in (*notes, *grid.notes):
         warnings.warn(f"{path}: {note}", stacklevel=4)
     return table, grid.has_header
 
@@ -159,10 +184,15 @@ def read_names(path: str | os.PathLike[str]) -> list[str]:
 
 def read_hits(path: Path, variants: Variants) -> Indices:
     """Return the columns that a file lists, each once."""
-    lines = list(filter(None, map(str.strip, read_text(path).split("\n"))))
+    text = "" if path.suffix.lower() in WORKBOOKS else read_text(path)
     # Whole lines come first, since a name may have spaces or commas in it.
-    is_plain = lines and all(line in variants.places for line in lines)
-    listing = Listing(path, lines, {}) if is_plain else _shortlist(path)
+    for gap in (r"\n", r"[\s,;]"):
+        names = list(filter(None, map(str.strip, re.split(gap, text))))
+        if names and all(name in variants.places for name in names):
+            listing = Listing(path, names, {})
+            break
+    else:
+        listing = _shortlist(path)
     columns = listing.locate(variants)
     for line in np.flatnonzero(columns < 0).tolist():
         columns[line] = variants.find(listing.names[line])
@@ -181,8 +211,8 @@ def read_weights(path: Path, variants: Variants) -> Weights:
     """Read a name, for genotypes an allele, and weights on each line. Count the data's allele."""
 
     def fields(header: list[str]) -> dict[str, int]:
-        found = {"name": 0, **_fields(header)}
-        if variants.sites and found["name"] + 1 < len(header):
+        found = {"name": int(header[0] == ROW_NAMES and len(header) > 2), **_fields(header)}
+        if variants.sites and found["name"] + 2 < len(header):
             found.setdefault("allele", found["name"] + 1)
         return found
 
@@ -190,7 +220,9 @@ def read_weights(path: Path, variants: Variants) -> Weights:
     if "TEST" in table.text and "ADD" in table["TEST"]:  # plink2 has a line for each covariate too.
         table = table.at(np.flatnonzero(table["TEST"] == "ADD"))
     listing = _listing(path, table, own := fields(table.names))
-    scores, weights = _weights(table.without([table.names[at] for at in own.values()]), path)
+    scores, weights = _weights(
+        table.without([ROW_NAMES, *(table.names[at] for at in own.values())]), path
+    )
     if ("allele" in own) != bool(variants.sites):
         raise ValueError(
             f"{path} must have a name, {'an allele, ' * bool(variants.sites)}and then weights on "
@@ -210,34 +242,44 @@ def read_weights(path: Path, variants: Variants) -> Weights:
         )
     if blank := int(np.isnan(weights[found]).sum()):
         warnings.warn(f"took {counted(blank, 'missing weight')} in {path} for 0", stacklevel=3)
-    for line in found.tolist() if variants.sites else ():
-        assert variants.sites is not None
-        alleles, allele = variants.sites.alleles(columns[line]), listing.sites["allele"][line]
-        if allele.upper() not in alleles:
-            raise ValueError(
-                f"{path}: {listing.names[line]} has the alleles {listed(alleles)}, not {allele!r}"
-            )
-        weights[line] *= 1 if allele.upper() == alleles[0] else -1
+    if sites := variants.sites:
+        signs = [listing.sign(line, sites.alleles(columns[line])) for line in found.tolist()]
+        weights[found] *= np.array(signs)[:, None]
     return Weights(columns[found], np.where(np.isnan(weights), 0, weights)[found], scores)
 
 
 def _weights(table: Table, path: Path) -> tuple[list[str], Floats]:
-    """Pick the weights. A table of association results has one, among its other statistics."""
-    plain = {_plain(name): name for name in table.numeric}
-    effects = [plain[name] for name in (*EFFECTS, *ODDS_RATIOS) if name in plain]
-    others = [name for key, name in plain.items() if not STATISTIC.fullmatch(key)]
-    is_results = len(others) < len(plain) or bool(table.text) or plain.keys() & ODDS_RATIOS
-    chosen = effects[:1] if effects and is_results else others
-    if not chosen or (not effects and is_results and (len(chosen) > 1 or table.text)):
+    """Pick the weights. A table of association results has them among its other statistics."""
+    plain = {plain_title(name): name for name in table.numeric}
+    others = [name for title, name in plain.items() if not STATISTIC.fullmatch(title)]
+    has_statistics = len(others) < len(plain) or bool(table.text)
+    effects = [plain[title] for title in (*EFFECTS, *ODDS_RATIOS) if title in plain][:1]
+    # Several traits side by side have headers like BETA_LDL and SE_LDL.
+    effects = effects or [name for name in others if plain_title(name).startswith("beta_")]
+    effects = effects or [name for name in others if _is_ratio(name)]
+    has_errors = any(title.startswith(("se_", "p_")) for title in plain)
+    if effects and (has_statistics or has_errors or any(map(_is_ratio, plain))):
+        chosen = effects
+    elif others and (not has_statistics or (len(others) == 1 and not table.text)):
+        chosen = others
+        if left := table.without(chosen).names:
+            warnings.warn(f"{path}: took {listed(left)} for statistics, not weights", stacklevel=4)
+    else:
         raise ValueError(
             f"{path} must have a name, for genotypes an allele, and then only weights on each "
             f"line, or a column headed BETA or OR; its other columns are {listed(table.names)}"
         )
-    weights = np.array(table.select(chosen).numbers)
-    if _plain(chosen[0]) not in ODDS_RATIOS:
+    weights = np.array(table.select(chosen).numbers, np.float64)
+    if np.isinf(weights).any():
+        raise ValueError(f"{path} has an infinite weight")
+    if not _is_ratio(chosen[0]):
         return chosen, weights
     if (weights <= 0).any():
         raise ValueError(
             f"{path}: {chosen[0]} must be positive; if it is a logarithm, head it BETA"
         )
-    return [f"ln({chosen[0]})"], np.log(weights)
+    return [f"ln({name})" for name in chosen], np.log(weights)
+
+
+def _is_ratio(name: str) -> bool:
+    return plain_title(name) in ODDS_RATIOS or bool(re.match(r"or_[a-z]", plain_title(name)))

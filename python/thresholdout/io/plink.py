@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.response import case_label
 from ..data.table import Table
 from ..data.variants import Sites, Variants
 from ..data.vectors import as_numbers, to_number
@@ -23,6 +24,8 @@ PIECE = 1 << 18
 # Padding is checked in this many variants, which takes under a millisecond. A sound fileset is
 # refused for it with about this chance.
 CHECKED_VARIANTS, PADDING_CHANCE = 256, 1e-6
+# -9 is compared with the values within this distance: six, in a trait of whole numbers.
+REACH = 3
 WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
 
 
@@ -153,11 +156,13 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
 def _ends_in_padding(path: Path, people: int, variants: int) -> bool:
     """Tell whether the last person has the code 0 throughout, as chance would not give anyone."""
     stride, last = -(-people // 4), people - 1
-    rows = np.memmap(path, np.uint8, "r", len(MAGIC), (variants, stride))
-    rows = rows[:: -(-variants // CHECKED_VARIANTS)]
+    every = np.memmap(path, np.uint8, "r", len(MAGIC), (variants, stride))
+    rows = every[:: -(-variants // CHECKED_VARIANTS)]
     if any(row[-1] >> 2 * (last % 4) & 3 for row in rows):
         return False
-    zero = (rows[:, :-1, None] >> np.arange(0, 8, 2, np.uint8) & 3).reshape(len(rows), -1) == 0
+    zero = (rows[:, :-1, None] >> np.arange(0, 8, 2, dtype=np.uint8) & 3).reshape(
+        len(rows), -1
+    ) == 0
     chance = np.prod((zero.sum(axis=1) + 1) / (zero.shape[1] + 1))
     return bool(chance < PADDING_CHANCE and not zero.all(axis=0).any())
 
@@ -169,8 +174,12 @@ def decoded(values: Array, *, trait: bool) -> tuple[Array, list[str]]:
     """
     if values.dtype.kind == "U":
         if not all(map(is_numeric, set(values.tolist()))):
-            coded = np.isin(np.char.lower(values), ("-9", "na", "nan"))
-            return np.where(coded, "", values), _missing(coded, "-9 or NA")
+            lower = np.char.lower(values)
+            coded = np.isin(lower, ("-9", "na", "nan"))
+            notes = _missing(coded, "-9 or NA")
+            if trait and case_label(np.setdiff1d(lower[~coded], ["", "0"])):
+                coded, notes = coded | (values == "0"), notes + _missing(values == "0", "0")
+            return np.where(coded, "", values), notes
         values = as_numbers(values)
     coded = values == -9
     if coded.any() and _is_on_scale(values[np.isfinite(values)]):
@@ -184,12 +193,18 @@ def decoded(values: Array, *, trait: bool) -> tuple[Array, list[str]]:
 
 def _is_on_scale(values: Floats) -> bool:
     """Tell whether -9 is a value like those around it, in a trait that is measured in steps."""
-    near, counts = np.unique(values[(np.abs(values + 9) <= 3) & (values != -9)], return_counts=True)
     others = values[values != -9]
-    if not len(near) or not (others % 1 == 0).any():
+    near = others[np.abs(others + 9) <= REACH]
+    step = next((step for step in (1, 0.5, 0.1, 0.01) if _are_multiples(others, step)), 0)
+    if not step or not ((others < -9).any() or np.isclose(near, step - 9).any()):
         return False
-    # A code stands out by its count. This allows three times a neighbour's, and ten for chance.
-    return bool(len(values) - len(others) <= 3 * counts.max() + 10)
+    # A code stands out by its count: twice a neighbour's, and two standard deviations beyond.
+    bound = 2 * len(near) / (2 * REACH / step)
+    return bool(len(values) - len(others) <= bound + 2 * bound**0.5)
+
+
+def _are_multiples(values: Floats, step: float) -> bool:
+    return np.allclose(values / step, np.round(values / step), rtol=0, atol=1e-6)
 
 
 def _missing(coded: Array, code: str) -> list[str]:

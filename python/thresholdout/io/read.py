@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,24 +23,13 @@ from ..support.text import listed
 from . import join, plink
 from .formats import load_array, parts, read_source
 from .source import Layout, Source
-from .words import interpreted
+from .words import interpreted, is_numeric, refuse_stray_text
 
 PathLike = str | os.PathLike[str]
 # A name with one of these is taken for a file, so that a missing one is reported as that.
-TABLE_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".gz",
-    ".parquet",
-    ".xlsx",
-    ".npy",
-    ".pheno",
-    ".cov",
-    ".covar",
-    ".eigenvec",
+TABLE_SUFFIXES = re.compile(
+    r"\.(csv|tsv|txt|gz|parquet|xlsx|npy|pheno|cov|covar|eigenvec)$", re.IGNORECASE
 )
-
 # Separators that are awkward to type, and pandas's name for white space.
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
@@ -98,7 +88,7 @@ def read(
     na_values : str, number or list
         Cells that mean missing in any column, beside NA and the like.
     sheet : str, optional
-        The sheet of a workbook; by default the first.
+        The sheet of a workbook; by default the first that holds numbers.
     plink_codes : bool
         Beside a .bed, whether -9 is missing, and a trait of only 0, 1 and 2 is missing, control
         and case.
@@ -147,6 +137,11 @@ def read(
                 "traits= chooses among the columns of a target file, and there is none"
             )
         y = y.select([y.find(name) for name in _as_list(traits)])
+    elif isinstance(y, Table) and 0 < len(empty := y.empty()) < len(y.names):
+        joiner.notes.append(f"skipped traits that have no value: {listed(empty)}")
+        y = y.without(empty)
+    if isinstance(y, Table):
+        _refuse_stray_labels(y, layout)
     if isinstance(adjusted, Table) and covariate_names is not None:
         adjusted = adjusted.select([adjusted.find(name) for name in _as_list(covariate_names)])
     elif isinstance(adjusted, Table) and traits is not None:
@@ -207,6 +202,15 @@ def _names_in(role: Any) -> list[str]:
     return [] if len(set(names)) < len(items) else names
 
 
+def _refuse_stray_labels(y: Table, layout: Layout) -> None:
+    """Refuse a word in a target of 0 and 1, which would make it one of three classes."""
+    for name, cells in y.text.items():
+        if name.casefold() not in map(str.casefold, layout.text):
+            words, counts = np.unique(cells, return_counts=True)
+            if np.count_nonzero(words != "") > 2 and not all(map(is_numeric, words)):
+                refuse_stray_text(words.tolist(), counts, name, fewest=2)
+
+
 def _separator(sep: str | None) -> str | None:
     if sep is None:
         return None
@@ -230,16 +234,13 @@ class _Joiner:
         self.files: list[Path] = []
         self.notes: list[str] = []
         self.source = self._read(paths, layout)
-        self.ids, self.values, self.pedigree = (
-            self.source.ids,
-            self.source.values,
-            self.source.pedigree,
-        )
+        self.ids, self.values = self.source.ids, self.source.values
+        self.pedigree = self.source.pedigree
         self.rows = len(self.ids) if self.ids else len(self.values)
         self.plink_codes = plink_codes and self.pedigree is not None
         self.used: set[str] = set()
         self.unmatched: dict[str, tuple[int, int]] = {}
-        self.recoded: dict[tuple[str, str], list[str]] = {}  # by role and column
+        self.recoded = defaultdict[tuple[str, str], list[str]](list)  # by role and column
 
     def _read(self, paths: list[Path], layout: Layout) -> Source:
         source = read_source(paths, layout)
@@ -251,7 +252,8 @@ class _Joiner:
         if self.pedigree:
             match name.lower():
                 case "phenotype":
-                    return self._decoded(self.pedigree["phenotype"], name, role, trait=True)
+                    cells = self._decoded(self.pedigree["phenotype"], name, role, trait=True)
+                    return self._as_status(cells, name, role)
                 case "sex":
                     return plink.sex(self.pedigree["sex"])
                 case "family" | "fid":
@@ -270,7 +272,7 @@ class _Joiner:
         if not self.plink_codes:
             return interpreted(cells, name) if is_text(cells) else cells
         cells, changes = plink.decoded(cells, trait=trait)
-        self.recoded.setdefault((role, name), []).extend(changes)
+        self.recoded[role, name] += changes
         return cells
 
     def _as_status(self, cells: Array, name: str, role: str) -> Array:
@@ -278,7 +280,7 @@ class _Joiner:
         lower = np.char.lower(np.unique(cells)) if is_text(cells) else np.array([], str)
         if (case := case_label(np.unique(lower[lower != ""]))) is None:
             return cells
-        self.recoded[role, name] = [f"read {case!r} as 1, and the other label as 0"]
+        self.recoded[role, name].append(f"read {case!r} as 1, and the other label as 0")
         return np.where(cells == "", np.nan, np.char.lower(cells) == case)
 
     def role(self, given: Any, role: str) -> Any:
@@ -295,9 +297,7 @@ class _Joiner:
         columns: dict[str, Any] = {}
         for item in map(os.fspath, items):
             is_column = isinstance(self.values, Table) and item in self.values
-            is_file = os.path.isfile(os.path.expanduser(item)) or item.lower().endswith(
-                TABLE_SUFFIXES
-            )
+            is_file = os.path.isfile(os.path.expanduser(item)) or TABLE_SUFFIXES.search(item)
             more = (
                 self._joined(Path(item).expanduser(), role)
                 if is_file and not is_column
@@ -343,11 +343,11 @@ class _Joiner:
             self.unmatched |= {path: unmatched} if any(unmatched) else {}
         categories, columns = {name.casefold() for name in self.layout.text}, {}
         for name in table.names:
-            cells = self._as_status(gather(table[name], rows), name, role)
+            cells = gather(table[name], rows)
             if self.plink_codes and role != "groups":
                 cells = self._decoded(cells, name, role, trait=role == "target")
                 cells = as_text(cells) if name.casefold() in categories else cells
-            columns[name] = cells
+            columns[name] = self._as_status(cells, name, role)
         return columns
 
 

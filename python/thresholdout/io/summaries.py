@@ -4,13 +4,14 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..support.arrays import Array, Floats
 from .words import distinct, figure
 
-STATISTICS: Mapping[str, Callable[..., Floats]] = {
+STATISTICS: Mapping[str, Callable[..., Any]] = {
     "total": np.nansum,
     "sum": np.nansum,
     "mean": np.nanmean,
@@ -31,14 +32,18 @@ PLAIN_LABEL = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE
 ROUNDING = 0.005
 
 
-def count_summaries(numbers: Floats, words: Mapping[int, Array], told: Collection[int]) -> int:
+def count_summaries(
+    numbers: Floats, words: Mapping[int, Array], told: Collection[int], *, features: bool
+) -> int:
     """Count the last rows that the arithmetic proves to be no data.
 
-    `words` has the columns that hold any text. In those `told`, the user expects any label.
+    `words` has the columns that hold any text. In those `told`, the user expects any label. Where
+    the rows are `features`, one such as "Total cholesterol" may well be the sum of the others.
     """
+    is_label = PLAIN_LABEL.fullmatch if features else LABEL.match
     labels: list[tuple[int, str]] = []
     for row in range(len(numbers) - 1, max(len(numbers) - 1 - len(STATISTICS), 0), -1):
-        texts = [(at, str(cells[row])) for at, cells in words.items() if LABEL.match(cells[row])]
+        texts = [(at, str(cells[row])) for at, cells in words.items() if is_label(cells[row])]
         if not texts or texts[0][1] in words[texts[0][0]][:row]:
             break
         labels.append(texts[0])
@@ -55,6 +60,7 @@ def count_summaries(numbers: Floats, words: Mapping[int, Array], told: Collectio
             return count
     if labels and PLAIN_LABEL.fullmatch(labels[0][1]) and labels[0][0] not in told:
         above = words[labels[0][0]][:-1]
+        above = above[~np.char.endswith(np.char.lower(above), "subtotal")]
         if len(np.unique(above)) == len(above) or not np.isnan(numbers[:-1, labels[0][0]]).any():
             raise ValueError(
                 f"its last row is labelled {labels[0][1]!r}, but is not that of the rows above; "

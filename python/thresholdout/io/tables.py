@@ -20,6 +20,8 @@ from .source import Layout, Source
 from .text import ROW_NAMES, parse, read_text
 from .words import MISSING, figure
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
@@ -34,33 +36,48 @@ def read_text_table(paths: list[Path], layout: Layout) -> Source:
     """Read delimited text."""
     text = read_text(paths[0])
     with naming(paths[0]):
+        if text.startswith("##fileformat=VCF"):
+            raise ValueError("it is a VCF; convert it with plink2 --make-bed")
         return _of_text(text, layout)
 
 
 def read_workbook(paths: list[Path], layout: Layout) -> Source:
     """Read one sheet of a workbook, by the rules for the same sheet saved as text."""
+    with naming(paths[0]):
+        text, layout, notes = sheet_as_text(paths[0], layout)
+        source = _of_text(text, layout)
+    return source._replace(notes=[*notes, *source.notes])
+
+
+def sheet_as_text(path: Path, layout: Layout) -> tuple[str, Layout, list[str]]:
+    """Return a sheet as delimited text, the layout of that, and a note of other sheets."""
     with extra("excel"):
         from python_calamine import CalamineError, CalamineWorkbook
 
-    with naming(paths[0]):
-        try:
-            with CalamineWorkbook.from_path(paths[0]) as book:
-                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-                names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
-                chosen = layout.sheet if layout.sheet in sheets or not layout.joined else None
-                if chosen is not None and chosen not in sheets:
-                    raise ValueError(f"it has no sheet {chosen!r}; there are {listed(names)}")
-                rows = sheets[chosen or names[0]].to_python()
-        except CalamineError as error:
-            raise ValueError(f"it is not a whole workbook: {error}") from None
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerows(map(_spelled, row) for row in rows)
-        source = _of_text(text.getvalue(), layout._replace(sep="\t", decimal="."))
-    if chosen is None and len(names) > 1:
-        note = f"read the sheet {names[0]!r}, and not {listed(names[1:])}; sheet= chooses"
-        return source._replace(notes=[note, *source.notes])
-    return source
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except CalamineError as error:
+        raise ValueError(f"it is not a whole workbook: {error}") from None
+    names, notes = [name for name, sheet in sheets.items() if sheet.height] or list(sheets), []
+    if layout.sheet in sheets:
+        chosen = str(layout.sheet)
+    elif layout.sheet is not None and not layout.joined:
+        raise ValueError(f"it has no sheet {layout.sheet!r}; there are {listed(names)}")
+    else:
+        # A cover sheet has no numbers.
+        tables = (
+            name
+            for name in names
+            if any(float in map(type, row) for row in sheets[name].iter_rows())
+        )
+        chosen = next(tables, names[0])
+        if others := [name for name in names if name != chosen]:
+            notes = [f"read the sheet {chosen!r}, and not {listed(others)}; sheet= chooses"]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerows(map(_spelled, row) for row in sheets[chosen].to_python())
+    return text.getvalue(), layout._replace(sep="\t", decimal="."), notes
 
 
 def _spelled(cell: Any) -> str:
@@ -144,7 +161,7 @@ def _as_source(table: Table, layout: Layout, notes: list[str]) -> Source:
     if layout.ids is not None and not layout.joined:
         table.find(layout.ids)
     named = [table.names[at] for at in _id_columns(table.names, layout)]
-    clutter = [] if layout.people is None else join.pedigree_columns(table.names)
+    clutter = [] if layout.people is None else join.pedigree_columns(table)
     clutter += [ROW_NAMES] if table.names[0] == ROW_NAMES else []
     if clutter := [name for name in clutter if name not in named]:
         notes.append(f"skipped as row names or pedigree: {listed(clutter)}")

@@ -20,7 +20,7 @@ from . import dialect as dialects
 from .dialect import Dialect, IsData, records, sniff
 from .source import Layout
 from .summaries import PLAIN_LABEL, count_summaries
-from .words import MISSING, decimal_marks, distinct, figure, interpreted, quantities
+from .words import MISSING, as_words, decimal_marks, distinct, figure, interpreted, quantities
 
 # What pandas calls a first column that has no name.
 ROW_NAMES = "Unnamed: 0"
@@ -87,10 +87,12 @@ class Grid:
         for at, cells in self.words.items():
             name = names[at]
             if at not in self.exact:
-                cells = interpreted(cells, name, self.decimal, self.missing)
-                if is_text(cells) and (found := quantities(cells, name, self.decimal)):
-                    spelled[name], (cells, unit) = cells, found
+                if found := quantities(cells, name, self.decimal, self.missing):
+                    spelled[name] = as_words(cells, self.missing)
+                    cells, unit = found
                     units.setdefault(unit, []).append(name)
+                else:
+                    cells = interpreted(cells, name, self.decimal, self.missing)
             if is_text(cells):
                 text[at] = cells
             else:
@@ -101,7 +103,7 @@ class Grid:
         return Table(names, numbers, {names[at]: text[at] for at in text}, (), spelled)
 
     def _distinct_names(self) -> list[str]:
-        """Number the repeats of a name, as pandas does."""
+        """Give the repeats of a name numbers, as pandas does."""
         if not (repeated := self.repeated):
             return self.names
         self.notes.append(f"numbered the repeats of {listed(repeated)}, as in '{repeated[0]}.1'")
@@ -150,9 +152,8 @@ def parse(
         raise ValueError("it has a header and no rows")
     _find_decimal_mark(grid, dialect, layout, body, lambda: split(list(range(dialect.width)))[1])
     told = {name.casefold() for name in (*layout.text, layout.ids or "")}
-    if count := count_summaries(
-        grid.numbers, grid.words, [at for at in exact if names[at].casefold() in told]
-    ):
+    labelled = [at for at in exact if names[at].casefold() in told]
+    if count := count_summaries(grid.numbers, grid.words, labelled, features=layout.transposed):
         grid.numbers = grid.numbers[:-count]
         grid.words = {at: cells[:-count] for at, cells in grid.words.items()}
         grid.notes.append(f"skipped {counted(count, 'last row')} of totals or other statistics")
@@ -165,7 +166,7 @@ def parse(
 
 
 def _without_remarks(body: str, dialect: Dialect) -> tuple[str, list[str]]:
-    """Blank the comments, and a last line of totals that is no whole row."""
+    """Blank comments, repeats of the header, and a last line of totals that is no whole row."""
     remarks = []
 
     def is_row(line: str) -> bool:
@@ -181,6 +182,9 @@ def _without_remarks(body: str, dialect: Dialect) -> tuple[str, list[str]]:
 
     if "#" in body:
         body = re.sub(r"(?m)^#.*", blanked, body)
+    if dialect.header_line and (repeats := body.count(f"\n{dialect.header_line}")):
+        body = body.replace(f"\n{dialect.header_line}", "\n\n")
+        remarks += [dialect.header_line.strip()] * repeats
     end = len(body)
     while end and body[end - 1] in " \t\n,;":
         end -= 1

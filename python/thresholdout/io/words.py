@@ -11,6 +11,7 @@ from ..data.vectors import as_vector, to_number
 from ..support.arrays import Array, Floats
 
 MISSING = ("", "na", "n/a", "nan", "null", ".", "?", "#n/a", "<na>")
+FLAGS = {"false": 0.0, "true": 1.0}
 # By decimal mark: a number, and what may stand between its thousands.
 GROUPINGS = {".": r"[, '\u00a0\u202f]", ",": r"[. '\u00a0\u202f]"}
 NUMBERS = {
@@ -19,9 +20,11 @@ NUMBERS = {
 }
 # Signs, currencies, brackets and spacing that spreadsheets put around numbers.
 DRESSING = re.compile(r"[\s,'%$\u20ac\u00a3\u2212()]|-$")
-# A unit after a space, as in "71.2 kg". Without one, "12A" is as likely a code.
-WITH_UNIT = re.compile(r"([+-]?\d[\d.,]*)\s+((?:[^\W\d]|\u00b0)\S*)")
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+# A number with a currency before it or a unit after it, as in "$5", "5%" and "71.2 kg".
+WITH_UNIT = re.compile(
+    r"([$\u20ac\u00a3]?)\s*([+-]?\d[\d.,]*)(\s*(?:[%$\u20ac\u00a3\u00b0]|[^\W\d])\S*)?"
+)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
 DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%m/%Y", "%m/%d/%Y")
 
 
@@ -50,6 +53,12 @@ def distinct(cells: Array, missing: Collection[str]) -> tuple[list[str], Array]:
     return ["" if word.lower() in missing else word for word in words.tolist()], which
 
 
+def as_words(cells: Array, missing: Collection[str]) -> Array:
+    """Return text with "" for missing."""
+    words, which = distinct(cells, missing)
+    return np.array(words, dtype=str)[which]
+
+
 def interpreted(
     cells: Array, name: str, decimal: str | None = None, missing: Collection[str] = MISSING
 ) -> Array:
@@ -58,10 +67,8 @@ def interpreted(
     given = [word for word in words if word]
     if decimal != "," and all(map(is_numeric, given)):
         return np.array([to_number(word) for word in words])[which]
-    if all(word.lower() in ("true", "false") for word in given):
-        return np.array([word.lower() == "true" if word else np.nan for word in words], float)[
-            which
-        ]
+    if all(word.lower() in FLAGS for word in given):
+        return np.array([FLAGS.get(word.lower(), np.nan) for word in words])[which]
     marks = decimal_marks(given)
     commas = [word for word in given if "," in word]
     if len(marks) == 2 and commas and decimal is None:
@@ -73,43 +80,54 @@ def interpreted(
     if marks and (commas or marks != "," or decimal == ","):
         mark = decimal if decimal and decimal in marks else marks[0]
         return np.array([figure(word, mark) for word in words])[which]
-    counts = np.bincount(which)
+    # Two numbers beside a word are as likely the levels of a category.
+    refuse_stray_text(words, np.bincount(which), name, fewest=3)
+    return np.array([word.replace("\u00a0", " ") for word in words], dtype=str)[which]
+
+
+def refuse_stray_text(words: list[str], counts: Array, name: str, fewest: int) -> None:
+    """Refuse a column of text that is mostly numbers, of which at least `fewest` differ."""
     numeric = np.array([not np.isnan(to_number(DRESSING.sub("", word))) for word in words])
-    if numeric.sum() > 2 and counts[numeric].sum() > counts[~numeric & np.array(words, bool)].sum():
+    wordy = ~numeric & np.array(words, bool)
+    if numeric.sum() >= fewest and counts[numeric].sum() > counts[wordy].sum():
+        given = filter(None, words)
         odd = min(given, key=lambda word: (not np.isnan(figure(word)), is_numeric(word)))
         raise ValueError(
             f"column {name!r} is mostly numbers, but also holds {odd!r}; write plain numbers, or "
             f"pass na_values=[{odd!r}] if that means missing, or text=[{name!r}] for a category"
         )
-    return np.array(words, dtype=str)[which]
 
 
-def quantities(cells: Array, name: str, decimal: str | None) -> tuple[Floats, str] | None:
+def quantities(
+    cells: Array, name: str, decimal: str | None, missing: Collection[str]
+) -> tuple[Floats, str] | None:
     """Return the numbers and the unit of a column of dates, or of numbers that share one unit."""
-    first = str(cells[(cells != "").argmax()])
-    if not first.lstrip("+-")[:1].isdigit():
+    first = next((str(cell) for cell in cells if cell.lower() not in missing), "")
+    if not WITH_UNIT.match(first) or not np.isnan(figure(first)):
         return None
-    words, which = distinct(cells, ())
+    words, which = distinct(cells, missing)
     if (days := _days(words)) is not None:
         return days[which], "days since 1970"
-    found = [WITH_UNIT.fullmatch(word) for word in words if word]
-    if not all(found) or len(units := {match[2] for match in found if match}) > 1:
+    found = {word: match for word in words if (match := WITH_UNIT.fullmatch(word))}
+    units = {match[1] + (match[3] or "") for match in found.values()}
+    if set(words) - found.keys() - {""} or len({unit.strip() for unit in units}) != 1:
         return None
-    bare = np.array([word and word.split()[0] for word in words])
-    numbers = interpreted(bare, name, decimal)
-    return (numbers[which], units.pop()) if numbers.dtype.kind == "f" else None
+    # Whole numbers that touch their letters, as in "12A", are as likely codes.
+    if all(unit[:1].isalpha() for unit in units) and all(m[2].isdigit() for m in found.values()):
+        return None
+    numbers = interpreted(np.array([word and found[word][2] for word in words]), name, decimal)
+    return (numbers[which], units.pop().strip()) if numbers.dtype.kind == "f" else None
 
 
 def _days(words: list[str]) -> Floats | None:
     """Read dates. Those that could have either the day or the month first stay text."""
-    if all(ISO_DATE.fullmatch(word) for word in words if word):
-        spellings: list[list[str] | list[datetime | None]] = [words]
-    else:
-        spellings = []
-        for form in DATE_FORMATS:
-            with suppress(ValueError):
-                spellings.append([datetime.strptime(w, form) if w else None for w in words])
-    with suppress(ValueError):
-        if len(spellings) == 1:
-            return as_vector(np.array(spellings[0], "datetime64[us]"))
-    return None
+    readings = []
+    is_iso = all(ISO_DATE.fullmatch(word) for word in words if word)
+    for form in [None] if is_iso else DATE_FORMATS:
+        with suppress(ValueError):
+            readings.append([_time(word, form) if word else None for word in words])
+    return as_vector(np.array(readings[0], object)) if len(readings) == 1 else None
+
+
+def _time(word: str, form: str | None) -> datetime:
+    return datetime.strptime(word, form) if form else datetime.fromisoformat(word)

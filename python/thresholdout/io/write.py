@@ -46,14 +46,18 @@ def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    # SQLite keeps part of a ledger in files beside it.
+    ledger = path.with_name(re.sub(r"-(journal|wal|shm)$", "", path.name))
+    if ledger.is_file() and _is_ledger(ledger):
+        raise ValueError(f"cannot write {path}: it is a ledger, which would be overwritten")
     if not path.is_file():
         return
     if any(other.exists() and path.samefile(other) for other in inputs):
         raise ValueError(f"cannot write {path}: it is also an input, and would be overwritten")
     if path.resolve().name.lower() == STUDY_FILE:
         raise ValueError(f"cannot write {path}: it holds a study, which would be overwritten")
-    if _is_ledger(path):
-        raise ValueError(f"cannot write {path}: it is a ledger, which would be overwritten")
+    if path.suffix.lower() in (".bed", ".bim", ".fam"):
+        raise ValueError(f"cannot write {path}: it is part of a fileset, and would be overwritten")
 
 
 def _is_ledger(path: Path) -> bool:

@@ -66,7 +66,9 @@ class Matrix(ABC):
         report, results = progress.get(), []
         self.require_unchanged()
         for done, result in enumerate(self.compute(kernel, bands, strips), 1):
-            self.require_unchanged()
+            # A store has a file for each chunk, too many to look at after every block.
+            if done == len(bands) * len(strips):
+                self.require_unchanged()
             if report:
                 report(done, len(bands) * len(strips))
             results.append(result)
@@ -182,7 +184,9 @@ class Matrix(ABC):
     def cells(self, rows: Rows, columns: Indices | None = None) -> Any:
         """Return cells as a user's function expects them: in the user's storage, if it can be."""
         if len(self.row_edges) == len(self.column_edges) == 2 and not self.shareable:
-            return self.block(0, 0).cells(rows, columns)
+            cells = self.block(0, 0).cells(rows, columns)
+            self.require_unchanged()
+            return cells
         return self.take(rows, np.arange(self.shape[1]) if columns is None else columns)
 
     def row_bytes(self, rows: Rows) -> int:

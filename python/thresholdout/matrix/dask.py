@@ -13,7 +13,7 @@ from typing_extensions import override
 from ..support.arrays import slices
 from .base import Matrix
 from .block import Block, Dense
-from .stamps import is_zarr, reopened
+from .stamps import is_zarr, of_store, reopened
 
 # Results wait in memory for a whole wave, so a wave has a bounded number of blocks. This many
 # keep a few hundred cores busy.
@@ -36,6 +36,7 @@ class DaskMatrix(Matrix):
         layers = array.dask.layers.items()
         nodes = (layer.get(name) for name, layer in layers if str(name).startswith("original-"))
         self.stores = _Sealed([node for node in nodes if is_zarr(node)])
+        self.stamps = [stamp for store in self.stores.value for stamp in of_store(store)]
 
     @override
     def block(self, band: int, strip: int) -> Block:

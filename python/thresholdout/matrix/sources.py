@@ -13,7 +13,7 @@ from ..support.arrays import Array, Indices, Rows, slices
 from .base import InMemory, Matrix, edges
 from .block import Block, Dense, Genotypes, is_native
 from .sparse import Sparse
-from .stamps import Stamp, is_zarr, of_mapping, reopened
+from .stamps import Stamp, is_zarr, of_mapping, of_store, reopened
 
 Missing = int | Literal["auto"] | None
 
@@ -30,7 +30,8 @@ INT8_MISSING = -127
 INT8_LOW = -64
 # Looking for those costs as much as a scan. So a matrix of more cells than a millisecond covers is
 # spared it, if a sample of every row and every column shows counts, with no negative value.
-INT8_CHECKED_CELLS, INT8_SAMPLED = 1 << 24, 16
+# The sample is from both ends, where a sorted matrix has its extremes.
+INT8_CHECKED_CELLS, INT8_SAMPLED = 1 << 24, 8
 
 
 def as_matrix(source: Any, missing: Missing = "auto") -> Matrix:
@@ -94,7 +95,8 @@ def _marker(source: Any, missing: Missing) -> float | None:
     if source.dtype != np.int8:
         return None
     if math.prod(source.shape) > INT8_CHECKED_CELLS:
-        samples = (np.asarray(part) for part in (source[:INT8_SAMPLED], source[:, :INT8_SAMPLED]))
+        ends = slice(INT8_SAMPLED), slice(-INT8_SAMPLED, None)
+        samples = (np.asarray(part) for end in ends for part in (source[end], source[:, end]))
         if not any(part.min() < 0 and (part[part < 0] != INT8_MISSING).any() for part in samples):
             return INT8_MISSING
     matrix = _dense(source, None)
@@ -156,6 +158,11 @@ class Borrowed(Sliced):
         self.stamps = of_mapping(array)
 
     @override
+    def block(self, band: int, strip: int) -> Block:
+        self.require_unchanged()
+        return super().block(band, strip)
+
+    @override
     def cells(self, rows: Rows, columns: Indices | None = None) -> Any:
         self.require_unchanged()
         cells = Dense(self.source, self.marker).cells(rows, columns)
@@ -182,7 +189,7 @@ class Store(Sliced):
         height = min(height * max(cells // (height * width), 1), store.shape[0])
         super().__init__(store, marker, height, width * max(cells // (height * width), 1))
         # A Zarr array travels as its address. An open HDF5 file cannot travel.
-        self.shareable = is_zarr(store)
+        self.shareable, self.stamps = is_zarr(store), of_store(store)
         if self.shareable:
             self.source = reopened(store)
 

@@ -1,11 +1,16 @@
 """Noticing that storage which is read on every pass is no longer what was opened."""
 
+import os
 from pathlib import Path
+from stat import S_ISDIR
 from typing import Any, NamedTuple
+
+# These hold attributes, which a user may set without changing a cell.
+ZARR_METADATA = ("zarr.json", ".zattrs")
 
 
 class Stamp(NamedTuple):
-    """A file, as it was when it was opened."""
+    """A file, or a folder of chunks, as it was when it was opened."""
 
     path: Path
     state: tuple[int, ...] | None
@@ -27,6 +32,15 @@ def _state(path: Path) -> tuple[int, ...] | None:
         status = path.stat()
     except FileNotFoundError:
         return None
+    if S_ISDIR(status.st_mode):
+        # A sum, since a folder lists its files in any order.
+        chunks = (
+            hash(_state(Path(folder, name)) or ())
+            for folder, _, names in os.walk(path)
+            for name in names
+            if name not in ZARR_METADATA
+        )
+        return (sum(chunks),)
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
@@ -37,6 +51,16 @@ def of_mapping(array: Any) -> list[Stamp]:
             return [Stamp.of(Path(name), mapped=True)]
         array = array.base
     return []
+
+
+def of_store(store: Any) -> list[Stamp]:
+    """Stamp the folder of a local Zarr array, or an HDF5 file that is open only for reading."""
+    if is_zarr(store):
+        root = getattr(store.store, "root", None)
+        return [Stamp.of(root / store.path)] if isinstance(root, Path) else []
+    # One that is open for writing may be given other datasets.
+    file: Any = getattr(store, "file", None)
+    return [Stamp.of(Path(file.filename), mapped=True)] if getattr(file, "mode", "") == "r" else []
 
 
 def is_zarr(source: Any) -> bool:

@@ -79,7 +79,7 @@ def test_a_zarr_store_at_a_relative_path(cluster, cohort, tmp_path, monkeypatch)
     expected = th.screen(th.Dataset(X, y)).t
     assert_allclose(th.screen(th.Dataset(store, y)).t, expected)
     with pytest.raises(FileNotFoundError, match="every Dask worker must see it"):
-        th.screen(th.Dataset(dask.array.from_zarr("x.zarr"), y))
+        th.screen(th.Dataset(dask.array.from_zarr(store), y))
 
 
 def sabotaged(X, y, trigger, act):

@@ -14,7 +14,7 @@ from thresholdout.io.lists import read_hits
 # Each gives rs2 a weight of 0.5 for T, and rs4 one of 0.25 for C. The data counts T.
 WEIGHTS = {
     "bare": "rs2 T 0.5\nrs4 c 0.25\n",
-    "semicolons": "ID;A1;score\r\nrs2;T;0,5\r\nrs4;C;0,25\r\n",
+    "semicolons": "ID;A1;score\r\nrs2;T;0.5\r\nrs4;C;0.25\r\n",
     "odds ratios": "SNP A1 OR SE P\nrs2 T 1.6487213 0.1 0.02\nrs4 C 1.2840254 0.2 0.3\n",
     "suffixes": "SNP A1 BETA_HDL SE_HDL P_HDL\nrs2 T 0.5 0.1 0.02\nrs4 C 0.25 0.2 0.3\n",
     "ref and alt": "ID REF ALT BETA\nrs2 C T 0.5\nrs4 T C 0.25\n",

@@ -37,6 +37,7 @@ ODDS_RATIOS = ("or", "odds_ratio", "hr", "hazard_ratio")
 STATISTIC = re.compile(
     r"(.*[_.])?(se|p|n|t|z|f|af|eaf|maf|freq|frequency|ct|stat)|stderr|standard_error|p.?val.*"
     r"|log10.?p|info|r2|[lu]95|ci_.*|nmiss|chisq|cm|index|mean|missing|confirmed"
+    r"|a[cf]_allele2"
 )
 ALLELE = re.compile(r"[ACGT]+", re.IGNORECASE)
 

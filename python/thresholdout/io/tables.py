@@ -56,7 +56,10 @@ def sheet_as_text(path: Path, layout: Layout) -> tuple[str, Layout, list[str]]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise ValueError(f"it is not a whole workbook: {error}") from None
     names, notes = [name for name, sheet in sheets.items() if sheet.height] or list(sheets), []

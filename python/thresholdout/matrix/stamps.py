@@ -56,11 +56,18 @@ def of_mapping(array: Any) -> list[Stamp]:
 def of_store(store: Any) -> list[Stamp]:
     """Stamp the folder of a local Zarr array, or an HDF5 file that is open only for reading."""
     if is_zarr(store):
-        root = getattr(store.store, "root", None)
-        return [Stamp.of(root / store.path)] if isinstance(root, Path) else []
+        folder = _folder(store.store)
+        return [Stamp.of(folder / store.path)] if folder else []
     # One that is open for writing may be given other datasets.
     file: Any = getattr(store, "file", None)
     return [Stamp.of(Path(file.filename), mapped=True)] if getattr(file, "mode", "") == "r" else []
+
+
+def _folder(storage: Any) -> Path | None:
+    if not hasattr(storage, "fs"):
+        return getattr(storage, "root", None)
+    # Dask opens even a local path through fsspec.
+    return Path(storage.path) if "file" in storage.fs.protocol else None
 
 
 def is_zarr(source: Any) -> bool:

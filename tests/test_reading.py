@@ -69,6 +69,19 @@ def test_options_settle_what_a_file_leaves_open():
     assert_array_equal(coded.X, [[np.nan, np.nan], [3, 4]])
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("0\n1\n1\n0\n", 4),
+        ("0,1\n2,0\n1,1\n", 3),
+        ("0,1\n.2,.5\n.1,.3\n", 2),
+        (",0\n0,1\n1,0\n", 2),
+    ],
+)
+def test_a_first_row_of_calls_is_told_from_the_numbering_of_pandas(text, rows):
+    assert len(read(text)) == rows
+
+
 @pytest.mark.parametrize("ids", [["a|1|x", "a|2|x"], ["1,1", "1,2"], ["#4", "#5"]])
 def test_an_id_may_hold_a_separator(ids):
     data = read(f"ID x y\n{ids[0]} 1 2\n{ids[1]} 3 4\n", "y")
@@ -119,9 +132,31 @@ def test_a_null_among_numpy_strings_is_missing():
     assert th.Dataset(np.eye(3), labels).dropped == {"no target": 1}
 
 
-def test_a_side_file_is_never_joined_against_its_labels():
-    Path("y.csv").write_text("mouse,y\n30,3\n10,1\n20,2\n")
-    table = "mouse,x\n10,5\n20,6\n30,7\n"
+@pytest.mark.parametrize(
+    ("ids", "side"),
+    [
+        ("p q r", "animal,y\nr,3\np,1\nq,2\n"),
+        ("p q r", "y,animal\n3,r\n1,p\n9,s\n2,q\n"),
+        ("p q r", "r,3\np,1\nq,2\n"),
+        ("10 20 30", "animal,y\n30,3\n10,1\n20,2\n"),
+        ("10 20 30", "ID,y\n30.0,3\n10.0,1\n20.0,2\n"),
+    ],
+)
+def test_ids_are_found_under_any_title(ids, side):
+    Path("y.csv").write_text(side)
+    data = read("ID,x\n" + "".join(f"{name},0.5\n" for name in ids.split()), "y.csv")
+    assert_array_equal(data.y, [1, 2, 3])
+
+
+def test_ids_are_found_in_a_frame():
+    frame = pd.DataFrame({"animal": ["r", "p", "q"], "y": [3, 1, 2]})
+    assert_array_equal(read("ID,x\np,5\nq,6\nr,7\n", frame).y, [1, 2, 3])
+
+
+@pytest.mark.parametrize("title", ["mouse", "animal", "ID"])
+def test_a_side_file_is_never_joined_against_its_labels(title):
+    Path("y.csv").write_text(f"{title},y\nr,3\np,1\nq,2\n")
+    table = "mouse,x\np,5\nq,6\nr,7\n"
     with pytest.raises(ValueError, match="ids='mouse'"):
         read(table, "y.csv")
     assert_array_equal(read(table, "y.csv", ids="mouse").y, [1, 2, 3])
@@ -195,3 +230,9 @@ def test_missing_cells_of_a_sparse_matrix(code, missing, rng):
     X, y = genotypes(rng, 80, 4, missing=0.1), rng.random(80)
     coded = sparse.csr_array(np.nan_to_num(X, nan=code).astype(np.int8))
     assert_allclose(th.screen(th.Dataset(coded, y, missing=missing)).t, ols_t(X, y))
+
+
+def test_each_trait_has_its_own_rows(rng):
+    X, y = genotypes(rng, 120, 5, missing=0.2), rng.random((120, 2))
+    y[:50, 0] = np.nan
+    assert_allclose(th.screen(th.Dataset(X, y))[0].t, ols_t(X[50:], y[50:, 0]))

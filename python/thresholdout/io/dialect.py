@@ -260,7 +260,10 @@ def is_data(first: list[str], below: list[list[str]]) -> bool | None:
         return not words
     # pandas numbers columns from 0, and leaves the cell above its row names empty.
     if [first[at] for at in numeric] == [str(at) for at in range(len(numeric))]:
-        return False
+        # A row of counts or calls may well start 0, 1, 2.
+        has_counts = any(row[at].isdigit() for row in below for at in numeric[:3])
+        if len(numeric) > 3 or not has_counts:
+            return False
     if not first[0] and below and _has_row_names(below):
         return False
     if any(row[at] == first[at] for at in words for row in below):

@@ -1,5 +1,6 @@
 """Matching the rows of a phenotype or covariate file to those of the data."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..data.table import Table
 from ..data.vectors import as_text
-from ..support.arrays import Indices
+from ..support.arrays import Array, Indices
 from ..support.text import listed
 from .words import is_numeric
 
@@ -51,18 +52,32 @@ def pedigree_columns(table: Table) -> list[str]:
     return [name for name in found if name in table.text or not (table[name] % 1 > 0).any()]
 
 
+def column_holding(table: Table, labels: Array) -> str | None:
+    """Find a column that has some labels under any title: one of text, or the first."""
+    known = set(as_text(labels).tolist()) - {""}
+    for name in dict.fromkeys([*table.text, table.names[0]]):
+        cells = set(as_text(table[name]).tolist())
+        if len(cells) == len(table) and 2 * len(cells & known) > min(len(cells), len(known)) > 1:
+            return name
+    return None
+
+
 def require_same_order(own: Table, other: Table, path: str) -> None:
     """Refuse to join by position if a column that both tables have shows another order."""
-    for name in filter(own.__contains__, other.names):
-        ours, theirs = as_text(own[name]), as_text(other[name])
-        if not np.array_equal(ours, theirs) and np.array_equal(np.sort(ours), np.sort(theirs)):
+    for title in other.names:
+        if title not in own and title not in other.text:
+            continue
+        theirs = as_text(other[title])
+        is_shared = title in own and np.array_equal(np.sort(as_text(own[title])), np.sort(theirs))
+        name = title if is_shared else column_holding(own, theirs)
+        if name is not None and not np.array_equal(as_text(own[name]), theirs):
             raise ValueError(
                 f"{path} has the data's column {name!r} in another order; to join on it, pass "
                 f"ids={name!r}"
             )
 
 
-def is_plink_data(first: list[str], _: object, people: Collection[str]) -> bool:
+def is_plink_data(first: list[str], people: Collection[str]) -> bool:
     """Tell whether a first row is data: PLINK's phenotype and covariate files need no header."""
     if any(plain_title(cell) in FAMILY + PERSON for cell in first):
         return False
@@ -83,16 +98,23 @@ def match(own: Table, other: Table, path: Path | str) -> Indices:
             for ids in (own, other)
         )
         _require_unique(own.joined(), f"{path} has one id column, which is ambiguous: the data")
-    theirs = other.joined()
+    ours, theirs = _keys(own), _keys(other)
     _require_unique(theirs, str(path))
     place = {key: at for at, key in enumerate(theirs)}
-    found = np.array([place.get(key, -1) for key in own.joined()])
+    found = np.array([place.get(key, -1) for key in ours])
     if (found < 0).all():
         raise ValueError(
             f"no id of {path} is in the data: it has {listed(theirs, 2)}, and the data "
-            f"has {listed(own.joined(), 2)}; if only the FIDs differ, leave that column out"
+            f"has {listed(ours, 2)}; if only the FIDs differ, leave that column out"
         )
     return found
+
+
+def _keys(ids: Table) -> list[str]:
+    keys = ids.joined()
+    # pandas writes 17 as 17.0 once a column has held a null.
+    is_float = all(re.search(r"\d\.0\b", key) for key in keys)
+    return [re.sub(r"(?<=\d)\.0\b", "", key) for key in keys] if is_float else keys
 
 
 def _require_unique(ids: list[str], where: str) -> None:

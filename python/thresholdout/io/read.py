@@ -287,6 +287,8 @@ class _Joiner:
         """Read the target, covariates or groups from names and files. An array passes as it is."""
         if self.ids and (labelled := _with_ids(given, self.layout.ids)):
             return Table.of_columns(self._aligned(*labelled, f"the {role}", role))
+        if is_frame(given) and (found := self._find_ids(Table.of(given), f"the {role}")):
+            return Table.of_columns(self._aligned(*found, f"the {role}", role))
         items = [given] if isinstance(given, str | os.PathLike) else given
         if not isinstance(items, list | tuple) or not all(
             isinstance(item, str | os.PathLike) for item in items
@@ -314,15 +316,28 @@ class _Joiner:
             return self._aligned(
                 Table.of(np.array(load_array(path)), path.stem), None, path.name, role
             )
-        people = set(self.pedigree["IID"].tolist()) if self.pedigree else None
-        layout = self.layout._replace(transposed=False, joined=True, people=people)
+        people = set(as_text(self.ids[self.ids.names[-1]]).tolist()) if self.ids else ()
+        layout = self.layout._replace(
+            transposed=False, joined=True, people=people, plink=bool(self.pedigree)
+        )
         if isinstance(self.values, Table) and layout.header is not None:
             # What was said of the main table's header need not hold for this one.
             layout = layout._replace(header=None, presumed_header=layout.header is not False)
         source = self._read([path], layout)
         if source.repeated:
             raise ValueError(f"{path}: more than one column is named {listed([*source.repeated])}")
-        return self._aligned(source.values, source.ids, path.name, role)
+        found = None if source.ids else self._find_ids(source.values, path.name)
+        table, ids = found or (source.values, source.ids)
+        return self._aligned(table, ids, path.name, role)
+
+    def _find_ids(self, table: Table, path: str) -> tuple[Table, Table] | None:
+        """Part the values from a column that holds the data's ids, under any title."""
+        if not self.ids or len(table.names) == 1:
+            return None
+        if (name := join.column_holding(table, self.ids[self.ids.names[-1]])) is None:
+            return None
+        self.notes.append(f"{path}: joined on {name!r}, which holds the data's ids")
+        return table.without([name]), table.select([name])
 
     def _aligned(self, table: Table, ids: Table | None, path: str, role: str) -> dict[str, Any]:
         if ids is None or self.ids is None:

@@ -21,7 +21,8 @@ class Layout(NamedTuple):
     sheet: str | None = None
     joined: bool = False  # whether this is a file of targets, covariates or groups
     presumed_header: bool | None = None  # for a file that leaves it in doubt
-    people: Collection[str] | None = None  # beside a PLINK file, its individual ids
+    people: Collection[str] = ()  # the ids of the data that it is joined to
+    plink: bool = False  # whether that is a PLINK fileset
 
 
 class Source(NamedTuple):

@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -125,8 +124,12 @@ def _of_text(text: str, layout: Layout) -> Source:
     def labels(header: list[str]) -> list[int]:
         return _id_columns(header, layout) + _named(header, layout.text)
 
-    people = layout.people
-    is_data = dialect.is_data if people is None else partial(join.is_plink_data, people=people)
+    def is_data(first: list[str], below: list[list[str]]) -> bool | None:
+        if layout.plink:
+            return join.is_plink_data(first, layout.people)
+        verdict = dialect.is_data(first, below)
+        return True if verdict is None and first[0] in layout.people else verdict
+
     grid = parse(text, layout, labels, is_data)
     if not layout.transposed:
         return _as_source(grid.table(), layout, grid.notes)._replace(repeated=grid.repeated)
@@ -157,14 +160,14 @@ def _id_columns(header: list[str], layout: Layout) -> list[int]:
         return _named(header, [layout.ids]) if layout.ids else [0] * (header[0] != "x0")
     if layout.ids is not None and not layout.joined:
         return _named(header, [layout.ids])
-    return join.id_columns(header, layout.ids, plink=layout.people is not None)
+    return join.id_columns(header, layout.ids, plink=layout.plink)
 
 
 def _as_source(table: Table, layout: Layout, notes: list[str]) -> Source:
     if layout.ids is not None and not layout.joined:
         table.find(layout.ids)
     named = [table.names[at] for at in _id_columns(table.names, layout)]
-    clutter = [] if layout.people is None else join.pedigree_columns(table)
+    clutter = join.pedigree_columns(table) if layout.plink else []
     clutter += [ROW_NAMES] if table.names[0] == ROW_NAMES else []
     if clutter := [name for name in clutter if name not in named]:
         notes.append(f"skipped as row names or pedigree: {listed(clutter)}")

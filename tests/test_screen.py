@@ -98,7 +98,9 @@ def test_many_traits_with_their_own_missing_rows(rng):
     assert list(found.to_frame()["trait"].unique()) == list("abc")
 
 
-@pytest.mark.parametrize("labels", [("case", "control"), (False, True), (1, 2), (-1.5, 7.0)])
+@pytest.mark.parametrize(
+    "labels", [("control", "case"), ("no", "yes"), (False, True), (1, 2), (-1.5, 7.0)]
+)
 def test_any_two_labels(labels, rng):
     X, coin = rng.standard_normal((100, 3)), rng.integers(0, 2, 100)
     assert_allclose(th.screen(th.Dataset(X, [labels[at] for at in coin])).t, ols_t(X, coin))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .data.dataset import Dataset
 from .data.frames import is_frame
+from .data.provenance import Provenance
 from .data.register import OPEN_GUARDS
 from .guard.errors import BudgetExhausted, LedgerError
 from .guard.results import Answers
@@ -214,12 +215,18 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         X, y = validate_data(
             self, X, y, ensure_min_samples=3, **{**_ACCEPTED, "ensure_all_finite": False}
         )
-        found = screen_one(Dataset(X, codes_as_labels(y)))
+        data = Dataset(X, codes_as_labels(y))
+        found, self.provenance_ = screen_one(data), Provenance.of(data)
         self.scores_ = np.sqrt(found.f)
         self.selected_ = (
             getattr(found, self.rule)(self.alpha) if self.k is None else found.top(self.k)
         ).index
         return self
+
+    @property
+    def provenance(self) -> Provenance | None:
+        """The rows of the fit, by which a guard refuses a pipeline that has seen its holdout."""
+        return getattr(self, "provenance_", None)
 
     def _get_support_mask(self) -> Flags:
         check_is_fitted(self)

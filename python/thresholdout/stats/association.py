@@ -19,6 +19,7 @@ from ..matrix.block import DECODED_CELLS
 from ..matrix.sums import Request, Variables
 from ..support.arrays import Array, Flags, Floats, Indices, slices, within
 from ..support.caching import cached_property
+from .tails import EPSILON
 
 # Below this share of a sum of squares, what is left has too few digits in f32: four of seven.
 DOUBTFUL = 1e-3
@@ -94,9 +95,8 @@ class _Cohort:
     @cached_property
     def gram(self) -> Floats:
         """The Gram record of all rows, in which the variables are orthogonal and standard."""
-        sizes = (
-            np.minimum(np.arange(1 + self.covariates + len(self.targets)), self.covariates + 1) + 1
-        )
+        places = np.arange(1 + self.covariates + len(self.targets))
+        sizes = np.minimum(places, self.covariates + 1) + 1
         record = np.zeros(sizes.sum())
         record[np.cumsum(sizes) - 1] = self.rows
         return record
@@ -261,7 +261,7 @@ def _t(product: Floats, spread: Floats, squares: Floats, degrees_of_freedom: Flo
         t = product * (1 / np.sqrt(squares))
         left = t * t
         np.subtract(spread, left, out=left)
-        np.maximum(left, 1e-16 * spread, out=left)
+        np.maximum(left, EPSILON * spread, out=left)
         t /= np.sqrt(left, out=left)
         t *= np.sqrt(degrees_of_freedom)
     return t

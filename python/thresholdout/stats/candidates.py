@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from typing_extensions import override
 
-from ..matrix.sums import Request
+from ..matrix.sums import DOUBLE_ROUNDING, Request
 from ..support.arrays import Array, Floats, Indices, slices
 from .fit import Candidate, Fit, Term
 
@@ -29,6 +29,12 @@ MOST_PAIR_CELLS = 500_000_000
 # What is left of a candidate is lost in rounding below this share of it, in f32 and in f64:
 # ten and a thousand units in the last place.
 SINGLE_FLOOR, DOUBLE_FLOOR = 1e-6, 1e-13
+# Products with the residuals are measured afresh once the residual sum of squares has fallen to
+# this share: by then their updates have cancelled two of the seven digits of an f32.
+STALE = 1e-4
+# Pairs stay in f32 while a mean is at most this share of a mean square, or 7 standard deviations.
+# Centring a product then cancels at most two digits.
+MOST_MEAN = 0.98
 
 
 class Pool(ABC):
@@ -104,14 +110,14 @@ class Columns(Pool):
         if min(self.fit.shape) < FETCH_AHEAD_FROM:
             product = self._products(entered.unit[None])[:, 0].copy()
         else:
-            if np.square(self.span @ entered.unit).sum() < 1 - 1e-12:
+            if np.square(self.span @ entered.unit).sum() < 1 - DOUBLE_ROUNDING:
                 self.span = np.linalg.qr(np.array([entered.unit, *leaders(FETCHED - 1)]).T)[0].T
                 self.products = self._products(self.span)
             product = self.products @ (self.span @ entered.unit)
         self.inner -= entered.along * product
         self.spread -= np.square(product, out=product)
         # The rounding that has built up is relative to the residuals as they were.
-        if self.fit.unexplained < 1e-4 * self.size**2:
+        if self.fit.unexplained < STALE * self.size**2:
             self._measure_residuals()
         self._rate()
 
@@ -127,9 +133,8 @@ class Pairs(Pool):
         varies = cells.min(axis=0) < cells.max(axis=0)
         # Data that fits in f32 keeps its speed, unless large means would swamp the products.
         with np.errstate(over="ignore"):
-            single = (means**2 <= 0.98 * squares)[varies].all() and (
-                cells == np.float32(cells)
-            ).all()
+            fits = (cells == np.float32(cells)).all()
+        single = fits and (means**2 <= MOST_MEAN * squares)[varies].all()
         kind = np.float32 if single else np.float64
         cells *= varies / np.sqrt(np.where(varies, squares, 1))
         self.cells = cells.astype(kind, order="F", copy=False)
@@ -137,6 +142,7 @@ class Pairs(Pool):
         self.starts = np.cumsum([0, *((p.stop - p.start) * (width - p.start) for p in self.panels)])
         self.inner, self.spread, self._floor, self.gains = np.empty((4, self.starts[-1]), kind)
 
+        # BLAS sums f32 in long runs, which round ten times worse than the kernels' short ones.
         floor, squared = 10 * SINGLE_FLOOR if single else DOUBLE_FLOOR, np.square(self.cells)
         for panel, part in self._parts():
             raw = squared[:, panel].T @ squared[:, panel.start :]

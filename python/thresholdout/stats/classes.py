@@ -12,6 +12,7 @@ from ..data.vectors import as_numbers, is_text
 from ..support.arrays import Array, Floats, Indices
 from .association import Association, associate, partial_out
 from .significance import Significance
+from .tails import EPSILON
 
 # More distinct numbers than this are a quantity, and no codes. It leaves room for an alphabet.
 MOST_CODES = 32
@@ -41,7 +42,7 @@ class Contrasts(NamedTuple):
 
 
 class Classes:
-    """Tests columns against the classes. `fit` is of the class that stands out, against the rest."""
+    """Tests columns against the classes. `fit` is of the leading class, against the rest."""
 
     def __init__(self, train: Training) -> None:
         labels, data = train.response.labels, train.data
@@ -51,18 +52,14 @@ class Classes:
         fits = associate(rest)
         self._tests = [Significance(rest.trait(at), fit) for at, fit in enumerate(fits)]
         self._leading = np.nan_to_num(np.abs([fit.t for fit in fits]), nan=-1).argmax(axis=0)
-        self.fit = Association(
-            *(
-                np.array(field)[self._leading, np.arange(len(self._leading))]
-                for field in zip(*fits, strict=True)
-            )
-        )
+        leading = self._leading, np.arange(len(self._leading))
+        self.fit = Association(*(np.array(field)[leading] for field in zip(*fits, strict=True)))
         before = partial_out(train, train.basis)
         after = partial_out(train, orthonormal(np.column_stack([train.basis, indicators])))
         # Here the column is the response, and so takes no degree of freedom.
         self._within = after.degrees_of_freedom + 1
         self._between = before.degrees_of_freedom - after.degrees_of_freedom
-        left = np.fmax(after.spread, 1e-16 * before.spread)
+        left = np.fmax(after.spread, EPSILON * before.spread)
         with np.errstate(divide="ignore", invalid="ignore"):
             f = np.maximum(before.spread - left, 0) / self._between / (left / self._within)
         tested = ~np.isnan(self.fit.t) & (self._between >= 1) & (self._within >= 1)

@@ -9,7 +9,10 @@ from ..support.caching import cached_property
 from .fit import Candidate, Fit, multiply
 from .null import NullModel
 from .robust import robust_log_p
-from .tails import Law, spacing
+from .tails import EPSILON, Law, spacing
+
+# What rounding leaves of a perfect fit, as the target has a sum of squares of 1.
+ROUNDING = 100 * EPSILON**2
 
 
 class EntryTests:
@@ -21,7 +24,7 @@ class EntryTests:
     def statistic(self, candidate: Candidate) -> float:
         """Return the partial F."""
         gain = candidate.along**2
-        return gain * (self.fit.degrees_of_freedom - 1) / max(self.fit.unexplained - gain, 1e-30)
+        return gain * (self.fit.degrees_of_freedom - 1) / max(self.fit.unexplained - gain, ROUNDING)
 
     def classical(self, candidate: Candidate) -> float:
         """Return the tail of the partial F."""
@@ -54,7 +57,9 @@ class EntryTests:
         else:
             # Where the candidate's own rows stay noisier than the rest, discount it by as much.
             after = np.square(self.fit.residuals - candidate.along * candidate.unit)
-            size /= math.sqrt(max(np.square(candidate.unit) @ after / max(after.mean(), 1e-30), 1))
+            size /= math.sqrt(
+                max(np.square(candidate.unit) @ after / max(after.mean(), ROUNDING), 1)
+            )
         return float(self._law.log_p(candidate.unit[:, None], np.array([size]))[0])
 
     @property
@@ -67,5 +72,6 @@ class EntryTests:
             return Law.empirical(self.fit.residuals)
         y = self.response.is_positive(self.response.y).astype(np.float64)
         fitted = y - self.fit.residuals * self._to_unit_range
-        # A linear fit strays to 0 and 1, where a single case would seem impossible.
+        # A linear fit strays to 0 and 1, where a single case would seem impossible. So no row
+        # gets under a quarter of a label's share; `tests/test_stepwise.py` checks the level.
         return Law.bernoulli(np.clip(fitted, y.mean() / 4, 1 - (1 - y.mean()) / 4))

@@ -81,7 +81,7 @@ class Fit:
             parts += (more := left @ self.basis.T)
             left -= more @ self.basis
             sizes = np.vecdot(left, left)
-            # Rounding leaves a trace of the basis only where most of a term has cancelled.
+            # Rounding leaves a trace of the basis only where a digit of a term has cancelled.
             if (sizes > 1e-2 * whole).all():
                 break
         # The second test finds a constant, whose centring leaves rounding of 1e-13 of its mean.
@@ -96,6 +96,7 @@ class Fit:
         """Enter a candidate."""
         size = len(self.basis)
         if size == len(self._buffer):
+            # Doubling keeps the copying linear, and most searches end within the first 16.
             self._buffer = np.empty((2 * size + 16, len(self.train)))
             self._buffer[:size] = self.basis
         self._buffer[size] = candidate.unit

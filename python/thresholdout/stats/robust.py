@@ -4,6 +4,8 @@ Its variance is the model's; or a sandwich, for groups and for a column whose ow
 Its tail is Student's; or a saddlepoint's, where the score is far from normal.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import _core
@@ -14,20 +16,29 @@ from ..matrix.sums import Variables
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
 from .null import NullModel
-from .tails import spacing
+from .tails import TINY, spacing
 
 # A doubt matters if it could move the log of p by this much, which is a fifth of p. It is judged at
 # no more than this t, the genome-wide 5e-8: far beyond it any trifle moves p, and no verdict.
 MATERIAL, DECISIVE_T = 0.2, 5.5
 # A column gets a null model of its own if its missing cells move the residual variance this much.
+# Chance does that only where a good part of the cells is missing, so few columns pay for a fit.
 REFITTED = 0.1
 # Levene's test finds a column's rows noisier at a z of CERTAIN; or of CLEAR, if they also raise its
 # variance by the factor LARGE. A heritable trait has slight differences at many variants: on the
 # mouse data z reaches 6.9, and beyond 4.5 the factor reaches 1.45.
 CERTAIN, CLEAR, LARGE = 7.0, 4.5, 1.5
-# A z of SUSPECT is enough once the target has shown unequal spread, or a kurtosis above HEAVY, which
-# blunts the test. `tests/test_levels.py` measures the levels that result.
+# A z of SUSPECT is enough once the target has shown unequal spread, or a kurtosis above HEAVY,
+# which blunts the test. `tests/test_levels.py` measures the levels that result.
 SUSPECT, HEAVY = 1.5, 1.0
+# A unit that the fit passes through has no residual to scale up. This floor leaves it about one
+# degree of freedom, so its exact value does not matter.
+LEAST_KEPT = 0.01
+
+
+def is_suspect(null: NullModel) -> bool:
+    """Tell whether slight evidence is enough to take a column's rows for noisier."""
+    return null.unequal or null.shape[1] > HEAVY
 
 
 def robust_log_p(null: NullModel, cells: Floats) -> Floats:
@@ -41,6 +52,35 @@ def robust_log_p(null: NullModel, cells: Floats) -> Floats:
                 log_p[at] = _Scores(null.at(rows), cells[rows, at, None]).log_p()[0]
     # A column that the null model explains in full has shown nothing.
     return np.nan_to_num(log_p, nan=0.0)
+
+
+class _Sandwich(NamedTuple):
+    """A score's variance, from the residuals of independent units: rows, or groups.
+
+    Residuals are scaled up for leverage, and the degrees of freedom are Satterthwaite's, after
+    Bell and McCaffrey.
+    """
+
+    variance: Floats
+    degrees: Floats
+    design_effect: Floats  # that the correlation within groups leads one to expect
+    shares: Floats  # each unit's, of the variance
+    leverage: Floats  # of the covariates, on each unit
+    kept: Floats  # what the fit leaves of each unit's variance
+
+    def matched(self, t: Floats) -> Floats:
+        """Return the t whose tail under Student's law is that of `t` under the variance's own.
+
+        That law is a weighted sum of chi-squares. Satterthwaite's fits it at its centre, and far
+        out makes p a hundred times too large if a few groups dominate. So match the moment
+        generating functions at `t` instead, which for equal groups changes nothing.
+        """
+        stretch = np.square(t)[:, None] * self.shares / self.kept
+        log_determinant = ((1 - self.leverage) * np.log1p(stretch)).sum(axis=1)
+        log_determinant += np.log((self.shares / (1 + stretch)).sum(axis=1))
+        # The cap keeps the exponential finite.
+        exponent = np.clip(log_determinant / self.degrees, 0, -np.log(TINY) / 2)
+        return np.asarray(np.maximum(np.sqrt(self.degrees * np.expm1(exponent)), np.abs(t)))
 
 
 class _Scores:
@@ -107,34 +147,40 @@ class _Scores:
         return np.asarray(parts / parts.sum(axis=1, keepdims=True))
 
     def log_p(self) -> Floats:
-        null, degrees = self.null, self.degrees
+        null = self.null
         variance = self.squares @ null.variances
         if not null.binary:
             left = np.vecdot(self._after, self._after)
-            variance *= left / self._total(null.variances) * self.n / degrees
-        inflation = np.ones(len(variance))
+            variance *= left / self._total(null.variances) * self.n / self.degrees
         if null.groups is not None:
-            sandwich, expected, degrees = self._sandwich(Groups(null.groups))
+            sandwich = self._sandwich(Groups(null.groups))
             # The variance of a binary row follows its mean, so only the design effect is news.
-            unclustered = self._sandwich(None)[0] if null.binary else variance
-            inflation = np.fmax(np.fmax(sandwich / unclustered, expected), 1)
-        elif not null.binary:
-            z, suspect = self._levene(), null.unequal or null.shape[1] > HEAVY
-            if (noisier := z > (SUSPECT if suspect else CLEAR)).any():
-                sandwich, _, fewer = self._sandwich(None)
-                noisier &= suspect | (z > CERTAIN) | (sandwich > LARGE * variance)
-                inflation[noisier] = np.fmax(sandwich / variance, 1)[noisier]
-                degrees = np.where(noisier, fewer, degrees)
-        t = self.score / np.sqrt(variance * inflation)
-        # Without groups, the saddlepoint alone is the test of a binary target.
-        student = not null.binary or null.groups is not None
-        log_p = _core.student_log_p(t, degrees) if student else np.full(len(t), np.nan)
-        if (far := ~np.isnan(t) & (null.binary or self._far_from_normal(t))).any():
-            log_p[far] = np.fmax(log_p[far], self._saddlepoint(far, inflation[far]))
-        return log_p
+            unclustered = self._sandwich(None).variance if null.binary else variance
+            inflation = np.fmax(np.fmax(sandwich.variance / unclustered, sandwich.design_effect), 1)
+            t = self.score / np.sqrt(variance * inflation)
+            log_p = _core.student_log_p(sandwich.matched(t), sandwich.degrees)
+        elif null.binary:
+            return self._saddlepoint(~np.isnan(self.score), np.ones(len(variance)))
+        else:
+            inflation, degrees = self._own_noise(variance)
+            t = self.score / np.sqrt(variance * inflation)
+            log_p = _core.student_log_p(t, degrees)
+        far = ~np.isnan(t) & (null.binary or self._far_from_normal(t))
+        return np.fmax(log_p, self._saddlepoint(far, inflation))
+
+    def _own_noise(self, variance: Floats) -> tuple[Floats, Floats]:
+        """Return how much each column's noisier rows raise its variance, and the degrees left."""
+        z, suspect = self._levene(), is_suspect(self.null)
+        noisier = z > (SUSPECT if suspect else CLEAR)
+        if not noisier.any():
+            return np.ones(len(z)), self.degrees
+        sandwich = self._sandwich(None)
+        inflation = np.fmax(sandwich.variance / variance, 1)
+        noisier &= suspect | (z > CERTAIN) | (inflation > LARGE)
+        return np.where(noisier, inflation, 1), np.where(noisier, sandwich.degrees, self.degrees)
 
     def _levene(self) -> Floats:
-        """Return the z of Levene's test that the rows that carry the score have larger residuals."""
+        """Return the z of Levene's test that the rows that carry the score are the noisier."""
         null = self.null
         sizes = np.abs(self._after) / np.sqrt(null.variances)
         sizes = self._observed(sizes - (sizes.sum(axis=1) / self.n)[:, None])
@@ -142,12 +188,8 @@ class _Scores:
         variance = np.vecdot(sizes, sizes) / self.n * np.maximum(unevenness, REDUNDANT / self.n)
         return np.asarray(np.vecdot(self._shares, sizes) / np.sqrt(variance))
 
-    def _sandwich(self, groups: Groups | None) -> tuple[Floats, Floats, Floats]:
-        """Return the score's variance, its expected design effect, and its degrees of freedom.
-
-        Residuals are scaled up for leverage, and the degrees of freedom are Satterthwaite's, after
-        Bell and McCaffrey. Both are worked out as if the rows of a group were equally correlated.
-        """
+    def _sandwich(self, groups: Groups | None) -> _Sandwich:
+        """Work the shares out as if the rows of a group were equally correlated."""
         null = self.null
         terms, shares, root = self.left * self._after, self._shares, np.sqrt(null.weights)
         if groups is None:
@@ -158,20 +200,20 @@ class _Scores:
                 starts = np.cumsum(groups.sizes) - groups.sizes
                 return np.add.reduceat(values[..., groups.order], starts, axis=-1)
 
-            sums, squares = total(null.standard), total(np.square(null.standard))
+            sums, squares = total(null.standard), total(null.squares)
             pairs = max(groups.sizes @ (groups.sizes - 1), 1) * squares.sum() / len(null.y)
             correlation = np.clip((sums @ sums - squares.sum()) / pairs, 0, 1)
             common = np.square(total(np.copysign(np.sqrt(shares), self.left)))
             terms, shares, design = total(terms), total(shares), total(null.design.T * root).T
             # The covariates take up only the part of a column that a group's rows have in common.
             leverage = np.vecdot(design @ null.inverse, design) / groups.sizes**2
-            leverage = leverage * common / np.maximum(shares, 1e-300)
+            leverage = leverage * common / np.maximum(shares, TINY)
             shares = (1 - correlation) * shares + correlation * common
         expected = shares.sum(axis=1)
         shares = shares / expected[:, None]
-        kept = np.maximum(1 - shares - leverage, 0.01)
+        kept = np.maximum(1 - shares - leverage, LEAST_KEPT)
         degrees = np.clip(np.vecdot(shares, kept) / np.vecdot(shares, shares), 1, self.degrees)
-        return np.vecdot(terms, terms / kept), expected, degrees
+        return _Sandwich(np.vecdot(terms, terms / kept), degrees, expected, shares, leverage, kept)
 
     def _far_from_normal(self, t: Floats) -> Flags:
         """Tell whether the terms of Edgeworth's series would move a two-sided p materially."""
@@ -183,10 +225,15 @@ class _Scores:
         return np.asarray((third * t**3 / 6) ** 2 / 2 + fourth * t**4 / 24 > MATERIAL)
 
     def _saddlepoint(self, chosen: Flags, inflation: Floats) -> Floats:
+        """Return the log p of the chosen columns, and NaN for the rest."""
+        log_p = np.full(len(chosen), np.nan)
+        if not chosen.any():
+            return log_p
         null, left, sizes = self.null, self.left[chosen], np.abs(self.score[chosen])
         if null.binary:
             # Half a step corrects for the sum's moving in steps.
             sizes -= spacing(self.cells[:, chosen]) / 2
         else:
             left *= np.sqrt(null.variances)
-        return null.law.log_p(left.T, sizes / np.sqrt(inflation))
+        log_p[chosen] = null.law.log_p(left.T, sizes / np.sqrt(inflation[chosen]))
+        return log_p

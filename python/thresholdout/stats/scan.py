@@ -26,11 +26,8 @@ class Scan:
     def __init__(self, train: Training, test: Significance | Classes) -> None:
         self.kept: Training | None = train
         self.files = train.data.files
-        self.rows, self.variants, self.trait = (
-            len(train),
-            train.design.variants,
-            train.response.name,
-        )
+        self.rows, self.variants = len(train), train.design.variants
+        self.trait = train.response.name
         self.dropped = train.preprocessor.covariates.dropped
         self.higher = train.response.labels[-1].item() if train.response.binary else None
         self.fit: Association = test.fit
@@ -38,6 +35,7 @@ class Scan:
         self.eligible: Floats = np.broadcast_to(float(self.rows), self.fit.t.shape)
         self._test: Significance | Classes | None = test
         self._parts: list[_Part] = []
+        self._log_p, self._known = np.empty(len(self.fit.t)), np.zeros(len(self.fit.t), bool)
         for columns, own in ploidy.sex_linked(train):
             self._test_apart(columns, own)
 
@@ -70,12 +68,17 @@ class Scan:
     @cached_property
     def log_p(self) -> Floats:
         """The log p of every column."""
-        return self.log_p_of(np.arange(len(self.fit.t)))
+        self.log_p_of(np.flatnonzero(~self._known))
+        return self._log_p
 
     def log_p_of(self, columns: Indices) -> Floats:
         """Return the log p of some columns, without testing the rest."""
-        if "log_p" in vars(self):
-            return self.log_p[columns]
+        if len(new := columns[~self._known[columns]]):
+            self._log_p[new] = self._tested(new)
+            self._known[new] = True
+        return self._log_p[columns]
+
+    def _tested(self, columns: Indices) -> Floats:
         assert self._test is not None
         log_p, ordinary = np.empty(len(columns)), np.ones(len(columns), bool)
         for part in self._parts:
@@ -94,8 +97,9 @@ class Scan:
         if count < len(columns) and self.contrasts is None:
             # No p is below the normal tail of its t, which Mills' ratio bounds. So few columns can
             # beat the weakest of those that lead in t.
-            weakest = self.log_p_of(columns[np.argpartition(size, -count)[-count:]]).max()
-            near = size >= min(np.partition(size, -count)[-count], _least_t(weakest))
+            leading = np.argpartition(size, -count)[-count:]
+            weakest = self.log_p_of(columns[leading]).max()
+            near = size >= min(size[leading].min(), _least_t(weakest))
             columns, size = columns[near], size[near]
         return columns[np.lexsort((-size, self.log_p_of(columns)))[:count]]
 

@@ -1,5 +1,7 @@
 """The p-values of a screen: the classical ones, raised where the data puts them in doubt."""
 
+import math
+
 import numpy as np
 
 from .. import _core
@@ -10,7 +12,7 @@ from ..support.arrays import Flags, Floats, Indices, slices
 from ..support.caching import cached_property
 from .association import Association
 from .null import NullModel
-from .robust import DECISIVE_T, MATERIAL, robust_log_p
+from .robust import CLEAR, DECISIVE_T, MATERIAL, is_suspect, robust_log_p
 
 # Within two standard deviations the normal tail is good enough, as in SAIGE (Zhou et al., 2018).
 NORMAL_WITHIN = 2
@@ -55,18 +57,24 @@ class Significance:
         adjusted = null.binary and null.design.shape[1] > 1
         if adjusted or null.curved or null.unequal or null.groups is not None:
             return np.ones(len(columns), bool)
-        squares = np.square(null.standard)
-        weights = None if null.binary else squares[None] / squares.mean()
-        request = Request(weights, squared=int(not null.binary), extremes=True)
-        sums = self.train.design.finite_sums(request, columns)
         t, (skewness, kurtosis) = np.abs(fit.t), np.abs(null.shape)
-        # The greatest cell bounds the terms of Edgeworth's series. Half of MATERIAL is a margin.
-        reach = t * np.maximum(-sums.least, sums.greatest) / np.sqrt(fit.spread)
-        doubt = t**2 * (reach * skewness / 6 + reach**2 * kurtosis / 24)
+        shaped = bool(skewness or kurtosis)
+        weights = None if null.binary else null.squares[None]
+        request = Request(weights, squared=int(not null.binary), extremes=shaped)
+        sums = self.train.design.finite_sums(request._replace(rough=request.vectors), columns)
         if null.binary:
-            # Missing cells may hide a rarer label than these moments tell of.
-            return np.asarray((doubt > MATERIAL / 2) | (fit.n < len(squares)))
-        # The share by which White's variance passes the classical one.
-        excess = (sums.quadratic[:, 0] - sums.squares) / fit.spread
-        noisier = np.minimum(t, DECISIVE_T) ** 2 / 2 * excess > MATERIAL
-        return np.asarray((doubt > MATERIAL / 2) | noisier)
+            # Missing cells may hide a rarer label than the moments tell of.
+            doubtful = fit.n < len(self.train)
+        else:
+            # The share by which White's variance passes the classical one, less the twice r^2 that
+            # the effect of a normal column adds to it.
+            excess = (sums.quadratic[:, 0] - sums.squares) / fit.spread - 2 * t**2 / (t**2 + fit.n)
+            # Its standard error is at least the root of 2 / n, for any genotype.
+            least = 0 if is_suspect(null) else CLEAR * math.sqrt(2 / len(self.train))
+            t = np.minimum(t, DECISIVE_T)
+            doubtful = (excess > least) & (t**2 / 2 * excess > MATERIAL)
+        if shaped:
+            # The greatest cell bounds the terms of Edgeworth's series. Half is a margin.
+            reach = t * np.maximum(-sums.least, sums.greatest) / np.sqrt(fit.spread)
+            doubtful |= t**2 * (reach * skewness / 6 + reach**2 * kurtosis / 24) > MATERIAL / 2
+        return np.asarray(doubtful)

@@ -22,6 +22,11 @@ CLOSE, TIE = 1e-3, 1e-9
 # How many of the leading candidates may fail the robust test before the search ends. It
 # bounds the time of a last step, and is more than the outliers of any one response put ahead.
 PATIENCE = 256
+# Candidates are worked out in batches, each a count and a least share of the best gain: first the
+# near ties, then a few more, since a leader that fails seldom has many like it, then the rest.
+BATCHES = ((64, 1 - CLOSE), (16, 0.0), (PATIENCE, 0.0))
+# A fit that leaves this share of the sum of squares is perfect to ten digits. The rest is rounding.
+PERFECT = 1e-20
 
 
 def stepwise(
@@ -80,7 +85,7 @@ def stepwise(
 
     fit = Fit(train)
     search = _Search(fit, _terms(force, train), interactions)
-    while len(fit.entered) < most and fit.degrees_of_freedom > 1 and fit.unexplained > 1e-20:
+    while len(fit.entered) < most and fit.degrees_of_freedom > 1 and fit.unexplained > PERFECT:
         if not search.step(alpha, robust=test == "robust"):
             break
     return Regression(fit, search.steps, search.candidates)
@@ -140,14 +145,13 @@ class _Search:
 
     def _leaders(self, count: int) -> list[Floats]:
         terms = [pool.term(at) for pool, at in self._leading(count + 1, 0.0)]
-        return [other.unit for other in (self.fit.work_out(terms) if terms else ()) if other][
-            :count
-        ]
+        worked = self.fit.work_out(terms) if terms else []
+        return [other.unit for other in worked if other][:count]
 
     def _in_order(self) -> Iterator[Candidate]:
         """Yield candidates from the best down, worked out as they are needed."""
         seen: set[tuple[Pool, int]] = set()
-        for count, share in ((64, 1 - CLOSE), (16, 0.0), (PATIENCE, 0.0)):
+        for count, share in BATCHES:
             places = [place for place in self._leading(count, share) if place not in seen]
             seen.update(places)
             worked = self.fit.work_out([pool.term(at) for pool, at in places]) if places else []
@@ -161,10 +165,8 @@ class _Search:
 
     def _record(self, candidate: Candidate, log_p: float, outcome: str) -> None:
         fit, gain = self.fit, candidate.along**2
-        name, statistic = (
-            term_name(candidate.term, fit.train.design.variants),
-            EntryTests(fit).statistic(candidate),
-        )
+        name = term_name(candidate.term, fit.train.design.variants)
+        statistic = EntryTests(fit).statistic(candidate)
         squares = gain * fit.scale**2, max(fit.unexplained - gain, 0) * fit.scale**2
         self.steps.append(Step(name, outcome, math.exp(log_p), statistic, *squares))
 

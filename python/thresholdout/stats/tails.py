@@ -13,6 +13,8 @@ STRATA = 32
 # An empirical law keeps this many residuals at each end exactly, as they rule the tail, and pools
 # the rest. `tests/test_stepwise.py` checks the level that results.
 EXTREMES, POOLS = 16, 32
+# Floors for a divisor: as a share of the sum that it was left from, and where that may be 0 too.
+EPSILON, TINY = 1e-16, 1e-300
 
 
 class Law(NamedTuple):
@@ -26,6 +28,7 @@ class Law(NamedTuple):
     def bernoulli(probability: Floats) -> "Law":
         """Describe the residuals of a 0/1 response with these fitted probabilities."""
         odds = np.log(probability / (1 - probability))
+        # Odds that agree within a thousandth need not all the strata.
         bins = ((odds - odds.min()) * (STRATA / max(np.ptp(odds), 1e-3))).astype(np.int64)
         strata = np.unique(bins, return_inverse=True)[1]
         mean = np.bincount(strata, probability) / np.bincount(strata)
@@ -38,14 +41,12 @@ class Law(NamedTuple):
         pools = np.arange(count)
         if count > 2 * EXTREMES + POOLS:
             middle = ordered[EXTREMES:-EXTREMES]
-            pools[EXTREMES:-EXTREMES] = count + (middle - middle[0]) * POOLS / max(
-                np.ptp(middle), 1e-300
-            )
+            places = (middle - middle[0]) / max(np.ptp(middle), TINY)
+            pools[EXTREMES:-EXTREMES] = count + places * POOLS
         sizes = np.bincount(pools)
-        values, probabilities = (
-            np.bincount(pools, ordered)[sizes > 0] / sizes[sizes > 0],
-            sizes[sizes > 0] / count,
-        )
+        values = np.bincount(pools, ordered)[sizes > 0] / sizes[sizes > 0]
+        probabilities = sizes[sizes > 0] / count
+        # Pooling loses a little variance.
         values *= np.sqrt(residuals.var() / (probabilities @ values**2))
         return Law(np.zeros(count, np.int64), values[None], probabilities[None])
 
@@ -58,5 +59,6 @@ def spacing(cells: Floats) -> Floats:
     """Return the step of a column with two values, or three evenly spaced; else 0."""
     low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
     middle = (cells > low) & (cells < high)
+    # The middle value may be off by ten times the rounding of an f32.
     uneven = (middle & (np.abs(cells - (low + high) / 2) > 1e-6 * (high - low))).any(axis=0)
     return np.where(uneven, 0.0, (high - low) / (1 + middle.any(axis=0)))

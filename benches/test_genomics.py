@@ -28,7 +28,7 @@ COMMAND = Path(sys.executable).with_name("thresholdout")
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bed")
-    for name, missing in (("complete", 0), ("missing", 0.01)):
+    for name, missing in (("complete", 0), ("missing", 0.005)):
         run(folder, f"{PLINK} --dummy 20000 100000 {missing} scalar-pheno --make-bed --out {name}")
     ids = {"FID": 0, "IID": [f"per{at}" for at in range(20_000)]}
     components = {f"PC{at}": rng.standard_normal(20_000).round(6) for at in range(10)}
@@ -58,7 +58,26 @@ def test_command_line_screen(race, folder, name, adjusted):
     race(lambda: run(folder, ours), {"plink2 --glm": (lambda: run(folder, theirs), 4)})
     t = pd.read_csv(folder / "hits.tsv", sep="\t", usecols=["t"])["t"]
     reference = pd.read_csv(folder / "plink2.PHENO1.glm.linear", sep="\t")["T_STAT"]
-    assert (t - reference).abs().max() < (0.05 if name == "missing" else 1e-4)
+    assert (t - reference).abs().max() < 1e-4
+
+
+def test_exact_scan_with_missing_calls(race, folder):
+    """plink2's exact scan takes over a minute, so it checks the first 2,000 variants alone."""
+    ours = f"{COMMAND} screen missing.bed --covariates pcs.tsv --out hits.tsv"
+    glm = f"{PLINK} --bfile missing --covar pcs.tsv --glm omit-ref hide-covar"
+    usage = subprocess.run([PLINK, "--help", "glm"], capture_output=True, text=True, check=False)
+    if "qt-residualize" not in usage.stdout:
+        pytest.skip("this plink2 lacks qt-residualize; name a newer one in PLINK2")
+    race(
+        lambda: run(folder, ours),
+        {"plink2 qt-residualize": (lambda: run(folder, f"{glm} qt-residualize"), 3)},
+    )
+    run(folder, f"{glm} --from snp0 --to snp1999 --out exact")
+    exact = pd.read_csv(folder / "exact.PHENO1.glm.linear", sep="\t")
+    hits = pd.read_csv(folder / "hits.tsv", sep="\t", nrows=2000)
+    for field, name in {"effect": "BETA", "se": "SE", "t": "T_STAT"}.items():
+        # Each side rounds to six digits. Mean filling would be off in the third.
+        assert_allclose(hits[field], exact[name], rtol=1.1e-5, atol=1e-6 * exact[name].std())
 
 
 def test_bed_scan(race, folder):

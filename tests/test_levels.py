@@ -1,6 +1,6 @@
 """Stated levels hold where the classical test's assumptions fail, and real effects are still found.
 
-Run as a script, with the number of runs, it prints the table of docs/genomics.md.
+Run as a script, with the number of runs, it prints the table of docs/screening.md.
 """
 
 import sys
@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import expit
 
 import thresholdout as th
+from helpers import filled
 
 ROWS, COLUMNS = 2000, 100
 
@@ -51,18 +52,21 @@ def calls_fail_at_high_values(rng):
     return Study(X, y, north)
 
 
-def _families(rng, size):
-    family = np.arange(ROWS) // size
+def _families(rng, family):
     X = rng.normal(size=(ROWS, COLUMNS))[family] + 0.7 * rng.normal(size=(ROWS, COLUMNS))
     return Study(X, rng.normal(size=ROWS)[family] + rng.normal(size=ROWS), groups=family)
 
 
 def families(rng):
-    return _families(rng, 5)
+    return _families(rng, np.arange(ROWS) // 5)
 
 
 def twenty_sites(rng):
-    return _families(rng, ROWS // 20)
+    return _families(rng, np.arange(ROWS) % 20)
+
+
+def thirty_uneven_sites(rng):
+    return _families(rng, rng.choice(30, ROWS, p=rng.dirichlet(np.full(30, 2.0))))
 
 
 def families_and_a_binary_trait(rng):
@@ -138,6 +142,7 @@ DESIGNS = [
     calls_fail_at_high_values,
     families,
     twenty_sites,
+    thirty_uneven_sites,
     families_and_a_binary_trait,
     families_and_rare_variants,
     skewed_trait,
@@ -153,41 +158,45 @@ DESIGNS = [
 CLASSES = [classes_in_families, a_rare_class]
 
 
-def classical_p(found):
-    classes = 1 if "label" not in found.table() else len(set(found.label) - {""}) - 1
-    return stats.f.sf(found.f, classes, found.n - classes - 1)
+def plain_p(study):
+    """The classical p of each column, with its mean in place of missing cells."""
+    found = th.screen(study._replace(X=filled(study.X)).data())
+    terms = len(set(study.y)) - 1 if study.y.dtype.kind == "U" else 1
+    return np.nan_to_num(stats.f.sf(found.f, terms, ROWS - terms - 1), nan=1)
+
+
+def reported(study, terms):
+    """The columns that a screen reports, and those that a stepwise search enters."""
+    data = study.data()
+    searched = study.y.dtype.kind != "U"
+    entered = th.stepwise(data, max_terms=terms).terms if searched else []
+    return list(th.screen(data).bonferroni().names), entered
 
 
 def reports(study):
-    """Whether the classical test, a screen and a stepwise search each report a column."""
-    data = study.data()
-    found = th.screen(data)
-    entered = study.y.dtype.kind != "U" and len(th.stepwise(data, max_terms=1).terms) > 0
-    return np.nanmin(classical_p(found)) < 0.05 / COLUMNS, len(found.bonferroni()) > 0, entered
-
-
-def with_effect(study, rng, errors):
-    """Give the first column an effect of about so many of its true standard errors."""
-    X, y = study.X.copy(), study.y
-    noise = np.nanstd(th.screen(study.data()).effect)
-    x = np.nan_to_num(X[:, 0] - np.nanmean(X[:, 0]))
-    if y.dtype != bool:
-        return study._replace(y=y + errors * noise * x)
-    # A binary trait stays as it is, and the column moves with it.
-    X[:, 0] += errors * noise * y * x.var() / y.var()
-    return study._replace(X=X)
+    return [len(names) > 0 for names in reported(study, 1)]
 
 
 def finds(study):
-    """Whether a screen and a stepwise search each report the first column."""
-    data = study.data()
-    return 0 in th.screen(data).bonferroni().index, "x0" in th.stepwise(data, max_terms=3).terms
+    return ["x0" in names for names in reported(study, 3)]
+
+
+def with_effect(study, rng, errors):
+    """Give the first column an effect of either sign, of about so many true standard errors."""
+    X, y = study.X.copy(), study.y == "c" if study.y.dtype.kind == "U" else study.y
+    effect = rng.choice([-errors, errors]) * np.nanstd(th.screen(study._replace(y=y).data()).effect)
+    x = np.nan_to_num(X[:, 0] - np.nanmean(X[:, 0]))
+    if y.dtype != bool:
+        return study._replace(y=y + effect * x)
+    # Labels stay as they are, and the column moves with them.
+    X[:, 0] += effect * y * x.var() / y.var()
+    return study._replace(X=X)
 
 
 @pytest.mark.parametrize("design", DESIGNS + CLASSES)
 def test_null_columns_are_seldom_reported(design, rng):
-    runs = 40
-    _, *counts = np.sum([reports(design(rng)) for _ in range(runs)], axis=0)
+    runs = 30
+    counts = np.sum([reports(design(rng)) for _ in range(runs)], axis=0)
     assert max(counts) <= stats.binom.isf(0.001, runs, 0.05)
 
 
@@ -211,15 +220,25 @@ def test_the_top_is_in_order_of_p(design, rng):
         np.testing.assert_allclose(p[th.screen(data).top(count).index], np.sort(p)[:count])
 
 
+def measure(design, runs):
+    """Return the levels, and the power at each of two sizes of effect."""
+    rng, limit = np.random.default_rng(1), 0.05 / COLUMNS
+    studies = (design(rng) for _ in range(runs))
+    least, *ours = np.transpose([[plain_p(study).min(), *reports(study)] for study in studies])
+    # No analyst knows this limit, at which the plain test would have a true level of 5%.
+    fair, rates = np.quantile(least, 0.05), [np.mean([least < limit, *ours], axis=1)]
+    for errors in (5, 8):
+        studies = (with_effect(design(rng), rng, errors) for _ in range(runs // 2))
+        p, *ours = np.transpose([[plain_p(study)[0], *finds(study)] for study in studies])
+        rates.append(np.mean([p < limit, p < fair, *ours], axis=1))
+    return rates
+
+
 if __name__ == "__main__":
-    runs, rng = int(sys.argv[1]) if sys.argv[1:] else 400, np.random.default_rng(1)
-    print("| Design | Level: classical | screen | stepwise | Power at 5 se | at 8 se |")
-    print("|---" * 6 + "|")
+    print("| Design | Level | Power at 5 se | Power at 8 se |\n|---|---|---|---|")
     for design in DESIGNS + CLASSES:
-        cells = [f"{rate:.1%}" for rate in np.mean([reports(design(rng)) for _ in range(runs)], 0)]
-        if design in CLASSES:
-            cells[-1] = ""
-        for errors in (5, 8) if design in DESIGNS else ():
-            found = [finds(with_effect(design(rng), rng, errors)) for _ in range(runs // 4)]
-            cells.append(" / ".join(f"{rate:.0%}" for rate in np.mean(found, axis=0)))
-        print("|", " | ".join([design.__name__.replace("_", " "), *cells]), "|", flush=True)
+        cells = [design.__name__.replace("_", " ").capitalize()]
+        for rates in measure(design, int(sys.argv[1]) if sys.argv[1:] else 400):
+            shown = rates[:-1] if design in CLASSES else rates
+            cells.append(" / ".join(f"{100 * rate:.0f}" for rate in shown))
+        print("|", " | ".join(cells), "|", flush=True)

@@ -1,4 +1,7 @@
+import os
 import pickle
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -8,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import thresholdout as th
-from helpers import genotypes, ols_t
+from helpers import genotypes, ols_t, write_bed
 from thresholdout import _core
 
 
@@ -182,3 +185,84 @@ def test_mouse_genotypes_from_screen_to_guarded_query(mouse_matrix):
     answer = th.Thresholdout(train, holdout, seed=0).query(th.R2(model))
     assert answer.low[0] < truth < answer.high[0]
     assert float(answer) > 0.15
+
+
+def cohort(rng, folder, chromosomes, sexes=(1, 2)):
+    """Write a .bed with missing calls, covariates, and two traits that different people have."""
+    rows, chromosome = 600, np.repeat(chromosomes, 8)
+    X, sex = genotypes(rng, rows, len(chromosome), missing=0.08), rng.choice(sexes, rows)
+    haploid = np.isin(chromosome, ["Y", "MT"]) | np.outer(sex == 1, chromosome == "X")
+    X[haploid & (X == 1)] = 2
+    X[np.outer(sex == 2, chromosome == "Y")] = np.nan
+    ids, position = [f"p{at}" for at in range(rows)], np.arange(len(chromosome)) + 1
+    write_bed(folder / "a.bed", X, iid=ids, sex=sex, chromosome=chromosome, bp_position=position)
+    Z = rng.standard_normal((rows, 3)).round(5)
+    Y = (Z[:, :2] + 0.3 * (sex == 1)[:, None] + rng.standard_normal((rows, 2))).round(5)
+    Y[:200, 1] = np.nan
+    for name, values in {"covariates": Z, "traits": Y}.items():
+        table = pd.DataFrame(values, pd.Index(ids, name="IID")).add_prefix(name[0])
+        table.to_csv(folder / f"{name}.tsv", sep="\t", na_rep="NA")
+    return folder / "a.bed"
+
+
+def plink2(folder, options, output):
+    program = os.environ.get("PLINK2", "plink2")
+    if not shutil.which(program):
+        pytest.skip("plink2 is not installed")
+    line = [program, "--bfile", "a", "--threads", "1", "--memory", "640", *options.split()]
+    subprocess.run(line, cwd=folder, check=True, capture_output=True)
+    return pd.read_csv(folder / f"plink2.{output}", sep="\t")
+
+
+@pytest.mark.parametrize("adjusted", [False, True])
+def test_missing_and_haploid_calls_match_plink2(adjusted, rng, tmp_path):
+    bed = cohort(rng, tmp_path, ["1", "X", "Y", "XY", "MT"])
+    covariates = tmp_path / "covariates.tsv" if adjusted else None
+    screens = th.screen(th.read(bed, tmp_path / "traits.tsv", covariates=covariates))
+    options = "hide-covar --covar covariates.tsv" if adjusted else "hide-covar allow-no-covars"
+    assert list(screens) == ["t0", "t1"]
+    for trait, found in screens.items():
+        line = f"--pheno traits.tsv --glm omit-ref {options}"
+        theirs = plink2(tmp_path, line, f"{trait}.glm.linear")
+        assert_array_equal(found.n, theirs["OBS_CT"])
+        fields = {"effect": "BETA", "se": "SE", "t": "T_STAT", "p": "P"}
+        for ours, name in fields.items():
+            assert_allclose(getattr(found, ours), theirs[name], rtol=6e-6, atol=1e-7, err_msg=ours)
+
+
+def test_frequencies_match_plink2(rng, tmp_path):
+    bed = cohort(rng, tmp_path, ["1", "X", "Y", "MT"])
+    found = th.screen(th.read(bed, tmp_path / "traits.tsv"))["t0"]
+    assert_allclose(found.frequency, plink2(tmp_path, "--freq", "afreq")["ALT_FREQS"], rtol=6e-6)
+
+
+def test_each_trait_has_its_own_people_for_missing_calls(rng):
+    X, Y = genotypes(rng, 400, 9, missing=0.2), rng.standard_normal((400, 2))
+    X[:200] = 2 - X[:200]
+    Y[:200, 0] = Y[250:, 1] = np.nan
+    for at, found in enumerate(th.screen(th.Dataset(X, Y)).values()):
+        known = ~np.isnan(Y[:, at])
+        assert_allclose(found.t, ols_t(X[known], Y[known, at]), rtol=1e-8)
+        assert_allclose(found.mean, np.nanmean(X[known], axis=0))
+        assert_array_equal(found.n, np.isfinite(X[known]).sum(axis=0))
+
+
+def test_an_empty_trait_is_named(rng):
+    Y = pd.DataFrame({"height": rng.standard_normal(50), "weight": np.nan})
+    with pytest.raises(ValueError, match="no weight"):
+        th.screen(th.Dataset(rng.standard_normal((50, 3)), Y))
+
+
+def test_several_classes_get_the_analysis_of_covariance(rng):
+    X, age = rng.standard_normal((300, 5)), rng.standard_normal(300)
+    y = rng.choice(["ash", "elm", "oak", "yew"], 300)
+    X[:, 3] += y == "oak"
+    X[rng.random(X.shape) < 0.1] = np.nan
+    found = th.screen(th.Dataset(X, y, covariates=age))
+    for at, x in enumerate(X.T):
+        table = pd.DataFrame({"x": x, "y": y, "age": age})
+        expected = sm.stats.anova_lm(sm.OLS.from_formula("x ~ age + y", table).fit(), typ=2)
+        assert found.f[at] == pytest.approx(expected["F"]["y"])
+        assert found.log10_p[at] == pytest.approx(np.log10(expected["PR(>F)"]["y"]), rel=0.1)
+    assert found.bonferroni().index.tolist() == [3]
+    assert found.top(1).label.tolist() == ["oak"]

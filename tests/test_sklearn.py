@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_selection import f_classif
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -67,3 +68,23 @@ def test_a_frame_with_text(rng):
     frame = pd.DataFrame({"kind": rng.choice(list("abc"), 300), "size": rng.random(300)})
     y = np.where(frame["kind"] == "b", "yes", "no")
     assert StepwiseClassifier().fit(frame, y).score(frame, y) == 1
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], ["a", "b", "c"], [10.0, 20.0, 30.0]])
+def test_the_selector_finds_a_class_in_the_middle(labels, rng):
+    X, codes = rng.standard_normal((300, 40)), rng.integers(0, 3, 300)
+    X[:, 7] += codes == 1
+    selector = ScreenSelector(1).fit(X, np.array(labels)[codes])
+    assert selector.get_support(indices=True).tolist() == [7]
+    np.testing.assert_allclose(selector.scores_**2, f_classif(X, codes)[0])
+
+
+def test_a_selector_that_saw_the_holdout_is_refused(rng):
+    X, y = rng.standard_normal((600, 100)), rng.standard_normal(600)
+    early = ScreenSelector(5).fit(X, y)
+    train, holdout = th.Dataset(X, y).split()
+    guard = th.Thresholdout(train, holdout)
+    leaky = make_pipeline(early, Ridge().fit(early.transform(train.X), train.y))
+    with pytest.raises(ValueError, match="fitted on rows of the holdout"):
+        guard.query(th.R2(pickle.loads(pickle.dumps(leaky))))
+    guard.query(th.R2(make_pipeline(ScreenSelector(5), Ridge()).fit(train.X, train.y)))

@@ -48,6 +48,7 @@ class NullModel:
         self.curved = bool(curves)
         if curves:
             self._fit(orthonormal(np.column_stack([basis, *curves])))
+            del self.gram, self.inverse  # They were cached for the straight fit.
 
     @staticmethod
     def of(train: Training, basis: Floats | None = None) -> "NullModel":

@@ -28,7 +28,7 @@ COMMAND = Path(sys.executable).with_name("thresholdout")
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bed")
-    for name, missing in (("complete", 0), ("missing", 0.005)):
+    for name, missing in (("complete", 0), ("missing", 0.01), ("typical", 0.005)):
         run(folder, f"{PLINK} --dummy 20000 100000 {missing} scalar-pheno --make-bed --out {name}")
     ids = {"FID": 0, "IID": [f"per{at}" for at in range(20_000)]}
     components = {f"PC{at}": rng.standard_normal(20_000).round(6) for at in range(10)}
@@ -63,8 +63,8 @@ def test_command_line_screen(race, folder, name, adjusted):
 
 def test_exact_scan_with_missing_calls(race, folder):
     """plink2's exact scan takes over a minute, so it checks the first 2,000 variants alone."""
-    ours = f"{COMMAND} screen missing.bed --covariates pcs.tsv --out hits.tsv"
-    glm = f"{PLINK} --bfile missing --covar pcs.tsv --glm omit-ref hide-covar"
+    ours = f"{COMMAND} screen typical.bed --covariates pcs.tsv --out hits.tsv"
+    glm = f"{PLINK} --bfile typical --covar pcs.tsv --glm omit-ref hide-covar"
     usage = subprocess.run([PLINK, "--help", "glm"], capture_output=True, text=True, check=False)
     if "qt-residualize" not in usage.stdout:
         pytest.skip("this plink2 lacks qt-residualize; name a newer one in PLINK2")

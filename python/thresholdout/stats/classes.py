@@ -23,7 +23,7 @@ def has_classes(train: Training) -> bool:
     if not is_text(train.data.y) or train.response.binary:
         return False
     labels = train.response.labels
-    numbers = np.count_nonzero(~np.isnan(as_numbers(labels)))
+    numbers = int(np.count_nonzero(~np.isnan(as_numbers(labels))))
     return len(labels) <= min(len(train) / 2, MOST_COLUMNS) and numbers <= MOST_CODES
 
 

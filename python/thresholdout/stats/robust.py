@@ -124,7 +124,8 @@ class _Scores:
         """Return the least-squares fit of each line, from its products with the design."""
         if self.present is None:
             return products @ self.null.inverse @ self.null.design.T
-        return np.linalg.solve(self._grams, products[..., None])[..., 0] @ self.null.design.T
+        effects = np.linalg.solve(self._grams, products[..., None])[..., 0]
+        return np.asarray(effects @ self.null.design.T)
 
     def unusual(self) -> Indices:
         """Return the columns whose rows differ too much from the rest to share their model."""

@@ -15,7 +15,7 @@ from ..matrix.block import Dense
 from ..matrix.sums import Variables
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
-from .null import NullModel
+from .null import CHECK_Z, NullModel
 from .tails import TINY, spacing
 
 # A doubt matters if it could move the log of p by this much, which is a fifth of p. It is judged at
@@ -24,6 +24,9 @@ MATERIAL, DECISIVE_T = 0.2, 5.5
 # A column gets a null model of its own if its missing cells move the residual variance this much.
 # Chance does that only where a good part of the cells is missing, so few columns pay for a fit.
 REFITTED = 0.1
+# Cells that go missing with the target matter from this share on. In `tests/test_levels.py` twice
+# as many raise a score's variance by about 6%, and half of that is not material.
+GAPPY = 0.1
 # Levene's test finds a column's rows noisier at a z of CERTAIN; or of CLEAR, if they also raise its
 # variance by the factor LARGE. A heritable trait has slight differences at many variants: on the
 # mouse data z reaches 6.9, and beyond 4.5 the factor reaches 1.45.
@@ -172,13 +175,20 @@ class _Scores:
     def _own_noise(self, variance: Floats) -> tuple[Floats, Floats]:
         """Return how much each column's noisier rows raise its variance, and the degrees left."""
         z, suspect = self._levene(), is_suspect(self.null)
-        noisier = z > (SUSPECT if suspect else CLEAR)
+        selected = self._selected()
+        noisier = selected | (z > (SUSPECT if suspect else CLEAR))
         if not noisier.any():
             return np.ones(len(z)), self.degrees
         sandwich = self._sandwich(None)
         inflation = np.fmax(sandwich.variance / variance, 1)
-        noisier &= suspect | (z > CERTAIN) | (inflation > LARGE)
+        noisier &= selected | suspect | (z > CERTAIN) | (inflation > LARGE)
         return np.where(noisier, inflation, 1), np.where(noisier, sandwich.degrees, self.degrees)
+
+    def _selected(self) -> Flags:
+        """Tell whether a column's cells go missing with the target, which distorts its spread."""
+        share = self.n / len(self.null.y)
+        limit = CHECK_Z * np.sqrt(self.n * (1 - share))
+        return np.asarray((share < 1 - GAPPY) & (np.abs(self._total(self.null.standard)) > limit))
 
     def _levene(self) -> Floats:
         """Return the z of Levene's test that the rows that carry the score are the noisier."""

@@ -12,7 +12,7 @@ from ..support.arrays import Flags, Floats, Indices, slices
 from ..support.caching import cached_property
 from .association import Association
 from .null import NullModel
-from .robust import CLEAR, DECISIVE_T, MATERIAL, is_suspect, robust_log_p
+from .robust import CLEAR, DECISIVE_T, GAPPY, MATERIAL, is_suspect, robust_log_p
 
 # Within two standard deviations the normal tail is good enough, as in SAIGE (Zhou et al., 2018).
 NORMAL_WITHIN = 2
@@ -73,6 +73,7 @@ class Significance:
             least = 0 if is_suspect(null) else CLEAR * math.sqrt(2 / len(self.train))
             t = np.minimum(t, DECISIVE_T)
             doubtful = (excess > least) & (t**2 / 2 * excess > MATERIAL)
+            doubtful |= fit.n < (1 - GAPPY) * len(self.train)
         if shaped:
             # The greatest cell bounds the terms of Edgeworth's series. Half is a margin.
             reach = t * np.maximum(-sums.least, sums.greatest) / np.sqrt(fit.spread)

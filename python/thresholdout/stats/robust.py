@@ -160,9 +160,14 @@ class _Scores:
             sandwich = self._sandwich(Groups(null.groups))
             # The variance of a binary row follows its mean, so only the design effect is news.
             unclustered = self._sandwich(None).variance if null.binary else variance
-            inflation = np.fmax(np.fmax(sandwich.variance / unclustered, sandwich.design_effect), 1)
-            t = self.score / np.sqrt(variance * inflation)
-            log_p = _core.student_log_p(sandwich.matched(t), sandwich.degrees)
+            seen = np.fmax(sandwich.variance / unclustered, 1)
+            inflation = np.fmax(seen, sandwich.design_effect)
+            t, own = (self.score / np.sqrt(variance * factor) for factor in (inflation, seen))
+            # The expected design effect rests on all groups; the one seen, on the column's own.
+            log_p = np.maximum(
+                _core.student_log_p(t, max(sandwich.shares.shape[1] - 2.0, 1)),
+                _core.student_log_p(sandwich.matched(own), sandwich.degrees),
+            )
         elif null.binary:
             return self._saddlepoint(~np.isnan(self.score), np.ones(len(variance)))
         else:
@@ -211,9 +216,12 @@ class _Scores:
                 starts = np.cumsum(groups.sizes) - groups.sizes
                 return np.add.reduceat(values[..., groups.order], starts, axis=-1)
 
-            sums, squares = total(null.standard), total(null.squares)
-            pairs = max(groups.sizes @ (groups.sizes - 1), 1) * squares.sum() / len(null.y)
-            correlation = np.clip((sums @ sums - squares.sum()) / pairs, 0, 1)
+            standard = self._after / np.sqrt(null.variances)
+            sums, squares = total(standard), np.vecdot(standard, standard)
+            # A pair of rows is observed less often than a row.
+            pairs = max(groups.sizes @ (groups.sizes - 1), 1) * (self.n / len(null.y)) ** 2
+            covariance = (np.vecdot(sums, sums) - squares) / pairs
+            correlation = np.clip(covariance / np.maximum(squares / self.n, TINY), 0, 1)[:, None]
             common = np.square(total(np.copysign(np.sqrt(shares), self.left)))
             terms, shares, design = total(terms), total(shares), total(null.design.T * root).T
             # The covariates take up only the part of a column that a group's rows have in common.

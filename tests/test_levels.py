@@ -181,10 +181,10 @@ def finds(study):
     return ["x0" in names for names in reported(study, 3)]
 
 
-def with_effect(study, rng, errors):
-    """Give the first column an effect of either sign, of about so many true standard errors."""
+def with_effect(study, errors):
+    """Give the first column an effect of about so many true standard errors."""
     X, y = study.X.copy(), study.y == "c" if study.y.dtype.kind == "U" else study.y
-    effect = rng.choice([-errors, errors]) * np.nanstd(th.screen(study._replace(y=y).data()).effect)
+    effect = errors * np.nanstd(th.screen(study._replace(y=y).data()).effect)
     x = np.nan_to_num(X[:, 0] - np.nanmean(X[:, 0]))
     if y.dtype != bool:
         return study._replace(y=y + effect * x)
@@ -203,16 +203,26 @@ def test_null_columns_are_seldom_reported(design, rng):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_strong_effects_are_found(design, rng):
     errors = 20 if design in (heavy_tails, skewed_trait) else 10
-    assert np.sum([finds(with_effect(design(rng), rng, errors)) for _ in range(5)], 0).min() >= 4
+    assert np.sum([finds(with_effect(design(rng), errors)) for _ in range(5)], 0).min() >= 4
+    # Against the bias of a curve or a fill, the model that stepwise fits may see no effect at all.
+    assert sum(finds(with_effect(design(rng), -errors))[0] for _ in range(3)) >= 2
+
+
+def test_an_effect_is_found_where_a_curve_cancels_it(rng):
+    study = covariates_that_interact(rng)
+    bias = th.screen(study.data()).effect[0]
+    found = th.screen(study._replace(y=study.y - bias * study.X[:, 0]).data())
+    assert abs(found.t[0]) < 1e-6
+    assert found.top(1).index.tolist() == [0]
 
 
 def test_ordinary_data_keeps_the_classical_p(rng):
     for _ in range(20):
-        found = th.screen(with_effect(ordinary(rng), rng, 10).data())
+        found = th.screen(with_effect(ordinary(rng), 10).data())
         np.testing.assert_allclose(found.p, 2 * stats.t.sf(abs(found.t), ROWS - 3), rtol=1e-8)
 
 
-@pytest.mark.parametrize("design", [families, skewed_trait, spread_by_age, a_rare_class])
+@pytest.mark.parametrize("design", [families, skewed_trait, curved_covariate, a_rare_class])
 def test_the_top_is_in_order_of_p(design, rng):
     data = design(rng).data()
     p = th.screen(data).p
@@ -228,7 +238,9 @@ def measure(design, runs):
     # No analyst knows this limit, at which the plain test would have a true level of 5%.
     fair, rates = np.quantile(least, 0.05), [np.mean([least < limit, *ours], axis=1)]
     for errors in (5, 8):
-        studies = (with_effect(design(rng), rng, errors) for _ in range(runs // 2))
+        studies = (
+            with_effect(design(rng), rng.choice([-errors, errors])) for _ in range(runs // 2)
+        )
         p, *ours = np.transpose([[plain_p(study)[0], *finds(study)] for study in studies])
         rates.append(np.mean([p < limit, p < fair, *ours], axis=1))
     return rates

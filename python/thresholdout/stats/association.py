@@ -226,11 +226,23 @@ def associate(train: Training, traits: Sequence[int] | None = None) -> list[Asso
         where = None if rows == len(data) else is_present(data.y[:, members[0]])
         cohorts.append(_Cohort(basis, targets, where))
 
-    results, doubtful = _fit(_partial_out(train, cohorts), list(scales.values()))
-    if len(doubtful):
-        again, _ = _fit(_partial_out(train, cohorts, doubtful, exact=True), list(scales.values()))
-        results = [fit.patched(doubtful, own) for fit, own in zip(results, again, strict=True)]
+    results = _refined(train, cohorts, list(scales.values()))
     return [fit for _, fit in sorted(zip(scales, results, strict=True))]
+
+
+def associate_given(train: Training, basis: Floats) -> Association:
+    """Return the result of one trait, given an orthonormal basis in place of its covariates."""
+    target, scale = standardised(train.y, basis, train.response.name)
+    return _refined(train, [_Cohort(basis, [target])], [scale])[0]
+
+
+def _refined(train: Training, cohorts: list[_Cohort], scales: list[float]) -> list[Association]:
+    """Scan all columns, and then in f64 those that need it."""
+    results, doubtful = _fit(_partial_out(train, cohorts), scales)
+    if not len(doubtful):
+        return results
+    again, _ = _fit(_partial_out(train, cohorts, doubtful, exact=True), scales)
+    return [fit.patched(doubtful, own) for fit, own in zip(results, again, strict=True)]
 
 
 def _fit(cohorts: list[Partialled], scales: list[float]) -> tuple[list[Association], Indices]:

@@ -142,7 +142,7 @@ class Pairs(Pool):
         self.starts = np.cumsum([0, *((p.stop - p.start) * (width - p.start) for p in self.panels)])
         self.inner, self.spread, self._floor, self.gains = np.empty((4, self.starts[-1]), kind)
 
-        # BLAS sums f32 in long runs, which round ten times worse than the kernels' short ones.
+        # BLAS may sum f32 in longer runs than the kernels do, so allow it a digit more.
         floor, squared = 10 * SINGLE_FLOOR if single else DOUBLE_FLOOR, np.square(self.cells)
         for panel, part in self._parts():
             raw = squared[:, panel].T @ squared[:, panel.start :]

@@ -11,7 +11,7 @@ from ..data.targets import Targets
 from ..data.vectors import as_numbers, is_text
 from ..support.arrays import Array, Floats, Indices
 from .association import Association, associate, partial_out
-from .significance import Significance
+from .significance import Significance, tolerance
 from .tails import EPSILON
 
 # More distinct numbers than this are a quantity, and no codes. It leaves room for an alphabet.
@@ -68,17 +68,27 @@ class Classes:
             np.where(tested, f, np.nan), np.where(tested, labels[self._leading], "")
         )
 
-    def classical(self, columns: Indices) -> Floats:
-        """Return the log of the F test's p."""
-        f = self.contrasts.f[columns]
-        return _core.fisher_log_p(f, self._between[columns], self._within[columns])
+    @property
+    def t(self) -> Floats:
+        """The leading class's t, which only breaks ties in p."""
+        return self.fit.t
 
     def log_p(self, columns: Indices) -> Floats:
-        """Return the classical log p, shrunk as much as a doubt shrinks the leading class's."""
-        log_p = self.classical(columns)
+        """Return the log p of F, once it has shrunk as a doubt shrinks the leading class's t^2."""
+        f = self.contrasts.f[columns]
         for leading, test in enumerate(self._tests):
-            at = np.flatnonzero((self._leading[columns] == leading) & (log_p < 0))
-            classical, robust = test.classical(columns[at]), test.log_p(columns[at])
-            material = robust - classical > test.tolerance(columns[at])
-            log_p[at[material]] *= robust[material] / classical[material]
-        return log_p
+            at = np.flatnonzero((self._leading[columns] == leading) & (f > 0))
+            fit, log_p = test.fit.at(columns[at]), test.log_p(columns[at])
+            raised = log_p - _core.student_log_p(fit.t, fit.degrees_of_freedom) > tolerance(fit.t)
+            f[at[raised]] *= _share_of_t(fit.at(np.flatnonzero(raised)), log_p[raised]) ** 2
+        return _core.fisher_log_p(f, self._between[columns], self._within[columns])
+
+
+def _share_of_t(fit: Association, log_p: Floats) -> Floats:
+    """Return the share of each t that has this classical log p, to nine digits, by bisection."""
+    share = np.zeros(len(log_p))
+    for step in 0.5 ** np.arange(1, 31):
+        share += step * (
+            _core.student_log_p((share + step) * fit.t, fit.degrees_of_freedom) > log_p
+        )
+    return share

@@ -123,7 +123,7 @@ class NullModel:
             yield from products[self._log_p(gains, 1) < limit]
 
     def _weigh(self, lines: Floats) -> Floats:
-        return np.asarray(lines * self.weights) if self.binary else lines
+        return np.asarray(lines * self.weights, np.float64) if self.binary else lines
 
     def _degrees_after(self, terms: int) -> int:
         """Return the degrees of freedom that further terms would leave, or 0 if too few."""

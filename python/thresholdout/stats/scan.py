@@ -88,9 +88,18 @@ class Scan:
         log_p[ordinary] = self._test.log_p(columns[ordinary])
         return log_p
 
+    @cached_property
+    def _t(self) -> Floats:
+        """The t that each p starts from."""
+        assert self._test is not None
+        t = self._test.t.copy() if self._parts else self._test.t
+        for part in self._parts:
+            t[part.columns] = part.test.t
+        return t
+
     def ranked(self, columns: Indices, count: int) -> Indices:
         """Return the `count` most significant of some columns, in order."""
-        size = np.abs(self.fit.t[columns])
+        size = np.abs(self._t[columns])
         columns, size = columns[~np.isnan(size)], size[~np.isnan(size)]
         if count == 0:
             return columns[:0]
@@ -105,7 +114,7 @@ class Scan:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the rows out: a training view borrows the whole matrix, holdout and all."""
-        worked_out = {"log_p": self.log_p, "frequency": self.frequency}
+        worked_out = {"log_p": self.log_p, "_t": self._t, "frequency": self.frequency}
         return {**vars(self), **worked_out, "kept": None, "_test": None, "_parts": []}
 
 

@@ -175,7 +175,7 @@ class Screen:
 
     @property
     def p(self) -> Floats:
-        """The two-sided p: the classical one, raised where the data puts that test in doubt."""
+        """The two-sided p: the classical one, unless the data puts that test in doubt."""
         return np.exp(self._log_p)
 
     @property

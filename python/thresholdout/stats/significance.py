@@ -1,21 +1,27 @@
-"""The p-values of a screen: the classical ones, raised where the data puts them in doubt."""
+"""The p-values of a screen: the classical ones, unless the data puts them in doubt."""
 
 import math
 
 import numpy as np
 
 from .. import _core
+from ..data.covariates import REDUNDANT, residual
 from ..data.preprocessor import Training
 from ..matrix.block import DECODED_CELLS
 from ..matrix.sums import Request
 from ..support.arrays import Flags, Floats, Indices, slices
 from ..support.caching import cached_property
-from .association import Association
-from .null import NullModel
+from .association import Association, associate_given
+from .null import LEAST_DEGREES, NullModel
 from .robust import CLEAR, DECISIVE_T, GAPPY, MATERIAL, is_suspect, robust_log_p
 
 # Within two standard deviations the normal tail is good enough, as in SAIGE (Zhou et al., 2018).
 NORMAL_WITHIN = 2
+
+
+def tolerance(t: Floats) -> Floats:
+    """Return the rise in a log p that is too small to give up the classical test for."""
+    return np.asarray(MATERIAL * np.maximum(np.abs(t) / DECISIVE_T, 1) ** 2)
 
 
 class Significance:
@@ -28,17 +34,29 @@ class Significance:
     def _null(self) -> NullModel:
         return NullModel.of(self.train)
 
-    def classical(self, columns: Indices) -> Floats:
-        """Return the log of Student's p."""
-        return _core.student_log_p(self.fit.t[columns], self.fit.degrees_of_freedom[columns])
+    @cached_property
+    def _unbent(self) -> Association:
+        """The fit given the covariates' curves too, whose bias can hide an effect or feign one."""
+        null, y = self._null, self.train.y
+        if not null.curved or len(y) - null.design.shape[1] < LEAST_DEGREES:
+            return self.fit
+        basis = null.design[:, 1:]
+        if residual(y, basis).var() <= REDUNDANT * y.var():
+            return self.fit
+        fit = associate_given(self.train, basis)
+        # A column that the curves explain in full has shown nothing.
+        t = np.where(np.isnan(self.fit.t), np.nan, np.nan_to_num(fit.t))
+        return fit._replace(t=t, degrees_of_freedom=np.maximum(fit.degrees_of_freedom, 1))
 
-    def tolerance(self, columns: Indices) -> Floats:
-        """Return the rise in each log p that is too small to give up the classical test for."""
-        return np.asarray(MATERIAL * np.maximum(np.abs(self.fit.t[columns]) / DECISIVE_T, 1) ** 2)
+    @property
+    def t(self) -> Floats:
+        """For each column, a t whose normal tail is at most its p."""
+        return self._unbent.t
 
     def log_p(self, columns: Indices) -> Floats:
         """Return the log of Student's p, or of the robust test's if that is materially larger."""
-        log_p, t = self.classical(columns), np.abs(self.fit.t[columns])
+        t = np.abs(self.t[columns])
+        log_p = _core.student_log_p(t, self._unbent.degrees_of_freedom[columns])
         places = np.flatnonzero(t > NORMAL_WITHIN)
         if len(places):
             places = places[self._in_doubt(columns[places])]
@@ -47,7 +65,7 @@ class Significance:
             at = places[part]
             robust = robust_log_p(self._null, self.train.design.take(columns[at]))
             # A binary target has no classical p to keep: plink2's would be a logistic one.
-            least = 0 if self._null.binary else self.tolerance(columns[at])
+            least = 0 if self._null.binary else tolerance(t[at])
             log_p[at] = np.where(robust - log_p[at] > least, robust, log_p[at])
         return log_p
 

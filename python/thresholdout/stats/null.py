@@ -92,7 +92,7 @@ class NullModel:
     @cached_property
     def inverse(self) -> Floats:
         """The inverse of `gram`."""
-        return np.linalg.pinv(self.gram, hermitian=True)
+        return np.asarray(np.linalg.pinv(self.gram, hermitian=True), np.float64)
 
     @cached_property
     def _continuous(self) -> list[Floats]:
@@ -123,7 +123,7 @@ class NullModel:
             yield from products[self._log_p(gains, 1) < limit]
 
     def _weigh(self, lines: Floats) -> Floats:
-        return np.asarray(lines * self.weights, np.float64) if self.binary else lines
+        return lines * self.weights if self.binary else lines
 
     def _degrees_after(self, terms: int) -> int:
         """Return the degrees of freedom that further terms would leave, or 0 if too few."""

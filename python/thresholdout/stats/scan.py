@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _core
 from ..data.preprocessor import Training
 from ..support.arrays import Floats, Indices
 from ..support.caching import cached_property
@@ -104,11 +105,13 @@ class Scan:
         if count == 0:
             return columns[:0]
         if count < len(columns) and self.contrasts is None:
-            # No p is below the normal tail of its t, which Mills' ratio bounds. So few columns can
-            # beat the weakest of those that lead in t.
+            # No p is below Student's on all rows, so few columns can beat the weakest of those
+            # that lead in t. Mills' ratio spares working that bound out for the rest.
             leading = np.argpartition(size, -count)[-count:]
             weakest = self.log_p_of(columns[leading]).max()
-            near = size >= min(size[leading].min(), _least_t(weakest))
+            near = size >= _least_t(weakest)
+            near[near] = _core.student_log_p(size[near], self.rows) <= weakest
+            near[leading] = True
             columns, size = columns[near], size[near]
         return columns[np.lexsort((-size, self.log_p_of(columns)))[:count]]
 

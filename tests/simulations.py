@@ -110,6 +110,63 @@ def attack(analyst, mechanism, seed, columns=2000):
     return error, widths[-1], all(held)
 
 
+def boosting(seed, *, plain=False, count=100):
+    """Asks the accuracy of random predictions, and then of their vote. Its truth is one half.
+
+    Returns what `attack` does.
+    """
+    rng = np.random.default_rng(seed)
+    board, tried = (
+        Board(rng.choice([-1, 1], ROWS), seed, plain),
+        rng.choice([-1, 1], (count + 1, ROWS)),
+    )
+    leanings = np.array([board.query(own) for own in tried]) - 0.5
+    return board.query(np.where(leanings @ tried > 0, 1, -1)) - 0.5, board.half_width, board.held
+
+
+def hill_climber(seed, *, plain=False, count=200):
+    """Flips a few predictions at a time, and keeps what `select` accepts.
+
+    Returns what `attack` does.
+    """
+    rng = np.random.default_rng(seed)
+    board, best = Board(rng.choice([-1, 1], ROWS), seed, plain), rng.choice([-1, 1], ROWS)
+    value = board.query(best)
+    for rows in np.array_split(np.arange(ROWS), count):
+        new = best.copy()
+        new[rows] *= -1
+        if (better := board.challenge(new, best)) is not None:
+            best, value = new, better
+    return value - 0.5, board.half_width, board.held
+
+
+class Board:
+    """Judges predictions of labels that are fair coins, by a guard or by a `plain` holdout."""
+
+    def __init__(self, y, seed, plain):
+        self.y, self.plain, self.held, self.half_width = y, plain, True, None
+        self.guard = th.Thresholdout(
+            None, th.Dataset(None, y), th.Budget(None), seed=seed, restart=True
+        )
+
+    def _told(self, value, low, high):
+        self.held, self.half_width = self.held and low <= 0.5 <= high, (high - low) / 2
+        return value
+
+    def query(self, predicted):
+        if self.plain:
+            value, margin = np.mean(predicted == self.y), 0.98 / np.sqrt(ROWS)
+            return self._told(value, value - margin, value + margin)
+        answer = self.guard.query(th.Accuracy(th.Predictions(predicted)))
+        return self._told(answer.value[0], answer.low[0], answer.high[0])
+
+    def challenge(self, new, best):
+        if self.plain:
+            return self.query(new) if (new - best) @ self.y > 0 else None
+        choice = self.guard.select(th.Accuracy(th.Predictions(new), baseline=th.Predictions(best)))
+        return self._told(choice.value, choice.low, choice.high) if choice else None
+
+
 def confirmation_power(errors, *, first, runs, rows=2000, frequency=None, columns=10_000):
     """How often the column of training rank 50, at `errors` standard errors, is confirmed.
 
@@ -145,6 +202,10 @@ if __name__ == "__main__":
             print(
                 f"{analyst.__name__:21} {mechanism.__name__:6} {error:.3f} {width:.3f} {held:.0%}"
             )
+    for analyst in (boosting, hill_climber):
+        for plain in (True, False):
+            error, width, held = np.mean([analyst(seed, plain=plain) for seed in range(40)], 0)
+            print(f"{analyst.__name__:21} {plain=} {error:.3f} {width:.3f} {held:.0%}")
     for errors in (2.5, 3, 3.5, 4, 4.5, 5):
         first, plain = confirmation_power(errors, first=True, runs=1000)
         later, _ = confirmation_power(errors, first=False, runs=1000)

@@ -32,9 +32,12 @@ def test_examples_in_the_manual(page, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
-def test_the_example_script(capsys):
-    runpy.run_path(ROOT / "examples" / "breast_cancer.py")
-    assert "5 of 5 confirmed" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("name", "printed"), [("breast_cancer", "5 of 5 confirmed"), ("optuna_search", "of 15 models")]
+)
+def test_the_example_scripts(name, printed, capsys):
+    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    assert printed in capsys.readouterr().out
 
 
 def test_every_public_name_is_in_the_api_page():

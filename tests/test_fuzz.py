@@ -19,7 +19,8 @@ from test_format_1 import FIXTURES, array_sets
 from thresholdout import _core
 from thresholdout.matrix.block import View
 from thresholdout.matrix.sums import Request
-from thresholdout.mechanisms.confirmation import Claims, Cohort, Family, Shortlist
+from thresholdout.mechanisms.confirmation import Cohort, Family, Shortlist
+from thresholdout.mechanisms.reports import Estimand, Report, Target, Term
 from thresholdout.mechanisms.thresholdout import Expected, Observed, Releases, Settings
 
 examples = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
@@ -158,12 +159,22 @@ def calls(draw):
             draw(st.floats()),
             draw(st.none() | st.just(floats(2))),
         ),
-        disclosure=None,
         settings=Settings(draw(st.floats()), *draw(st.tuples(*[st.none() | st.floats()] * 3))),
         account=account,
         exactly=draw(st.booleans()),
     )
-    claims = Claims(floats(2, 3), *bounds, draw(st.floats()), draw(st.booleans()))
+    number, flag, units = st.floats(), st.booleans(), draw(st.integers(0, 40))
+    limits = draw(st.just((0.0, np.inf)) | st.tuples(number, number))
+    term = Term(
+        floats(units),
+        np.abs(floats(units)),
+        limits,
+        *draw(st.tuples(st.none() | number, number, number, st.tuples(number, number), flag)),
+        draw(st.none() | st.just(Target(floats(units), floats(units)))),
+    )
+    report = Report(
+        "a", *(floats(2) for _ in range(4)), limits, *draw(st.tuples(number, number, flag, flag))
+    )
     turns = draw(arrays("i8", 4, elements=st.integers(0, near(2) % 2**63)))
     cohort = Cohort(floats(2, 4), floats(4), floats(1, 4), floats(4), turns, near(3))
     bets = {"signs": floats(2), "levels": floats(2), "binary": draw(st.booleans())}
@@ -182,12 +193,14 @@ def calls(draw):
         (_core.merge_sums, floats(2, 8), floats(2, 8), 1, 0, None),
         (_core.column_hashes, view, rows, np.ones(near(count) % 2**63, "u4")),
         (answer,),
+        (partial(_core.estimand_intervals, estimands=[Estimand([term])], level=draw(number)),),
         (
             partial(
-                _core.follow_bounds,
-                **dict.fromkeys(("centre", "low", "high", "least"), floats(2)),
-                greatest=floats(2),
+                _core.report,
+                report=report,
+                settings=answer.keywords["settings"],
                 account=account,
+                exactly=draw(flag),
             ),
         ),
         (
@@ -201,11 +214,6 @@ def calls(draw):
             ),
         ),
         (_core.intervals, Releases(*(floats(2) for _ in Releases._fields))),
-        (
-            partial(
-                _core.confirm_claims, claims=claims, holdout=floats(2, 3), disclosure=None, **paid
-            ),
-        ),
         (
             partial(
                 _core.confirm_columns,

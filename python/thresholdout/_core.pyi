@@ -3,8 +3,9 @@ from typing import TypedDict, final, type_check_only
 
 from .matrix.block import View
 from .matrix.sums import Request, Variables
-from .mechanisms.confirmation import Claims, Cohort, Family, Shortlist
-from .mechanisms.thresholdout import Disclosure, Expected, Observed, Releases, Settings
+from .mechanisms.confirmation import Cohort, Family, Shortlist
+from .mechanisms.reports import Challenge, Estimand, Report
+from .mechanisms.thresholdout import Expected, Observed, Releases, Settings
 from .support.arrays import Array, Flags, Floats, Hashes, Indices, Rows
 
 VERSION: str
@@ -26,6 +27,7 @@ class Account:
     can_answer: bool
     closed: bool
     tallies: dict[str, list[int]]
+    forecasts: dict[str, list[float]]
     def __init__(
         self,
         *,
@@ -37,6 +39,7 @@ class Account:
         queries_spent: int = 0,
         closed: bool = False,
         tallies: Mapping[str, Sequence[int]] = ...,
+        forecasts: Mapping[str, Sequence[float]] = ...,
     ) -> None: ...
     def with_limits(self, *, overfit_limit: int, query_limit: int) -> Account: ...
 
@@ -56,15 +59,9 @@ class Intervals:
     high: Floats
 
 @final
-class Confirmed:
+class Opened:
     account: Account
-    verdicts: Flags
-
-@final
-class Followed:
-    account: Account
-    low: Floats
-    high: Floats
+    level: float | None
 
 @final
 class Counted:
@@ -110,14 +107,10 @@ def answer(
     kind: str,
     expected: Expected,
     observed: Observed,
-    disclosure: Disclosure | None,
     settings: Settings,
     account: Account,
     exactly: bool,
 ) -> Answered: ...
-def follow_bounds(
-    *, centre: Floats, low: Floats, high: Floats, least: Floats, greatest: Floats, account: Account
-) -> Followed: ...
 def count_values(
     *, training: Floats, training_units: int, holdout: Floats, holdout_units: int, account: Account
 ) -> Counted: ...
@@ -125,9 +118,19 @@ def charge_failure(*, queries: int, overfit: bool, account: Account) -> Account:
 def intervals(releases: Releases) -> Intervals: ...
 def typical_account(*, kind: str, queries: int, overfits: int, batches: int) -> Account: ...
 def each_epsilon(*, epsilon: float, overfits: int, delta: float) -> float: ...
-def confirm_claims(
-    *, claims: Claims, holdout: Floats, disclosure: Disclosure | None, beta: float, account: Account
-) -> Confirmed: ...
+def open_query(*, count: int, beta: float, account: Account) -> Opened: ...
+def open_final(*, count: int, beta: float, account: Account) -> Opened: ...
+def open_claims(*, count: int, beta: float, account: Account) -> Opened: ...
+def open_selection(
+    *, count: int, challenge: Challenge | None, beta: float, account: Account
+) -> Opened: ...
+def charge_claims(*, verdicts: Flags, account: Account) -> Account: ...
+def charge_choice(*, count: int, account: Account) -> Account: ...
+def shuffled(*, count: int, seed: int | None, round: int) -> Indices: ...
+def estimand_intervals(*, estimands: Sequence[Estimand], level: float) -> Intervals: ...
+def report(*, report: Report, settings: Settings, account: Account, exactly: bool) -> Answered: ...
+def foresee_selections(*, count: int, models: int, account: Account) -> Account: ...
+def foreseen_errors(*, models: int, beta: float, account: Account) -> float: ...
 def column_levels(
     *, shortlist: Shortlist, family: Family, beta: float, account: Account
 ) -> Levels: ...

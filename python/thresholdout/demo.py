@@ -9,8 +9,8 @@ import numpy as np
 from .data.dataset import Dataset
 from .guard.thresholdout import Thresholdout
 from .models.linear import Linear
+from .queries.classes import Accuracy
 from .queries.columns import Correlations
-from .queries.metrics import Accuracy
 from .stats.screen import screen_one
 from .support.arrays import Array, Floats
 from .support.text import text_table
@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     band: Floats  # the ends of the guard's intervals, by size
     overfits: Floats
     confirmed: Floats  # how many of the shortlist are real columns, and how many are not
+    chosen: Floats  # by `select`: the size, the ends of the interval, and the fresh accuracy
 
     def summary(self, real_columns: int) -> str:
         """Return the mean results as text."""
@@ -57,18 +58,14 @@ class Outcome(NamedTuple):
             (curves[:, 1] - curves[:, 2]).max(axis=1).mean()
             for curves in (self.plain, self.guarded)
         )
-        run, best = np.arange(len(self.plain)), self.guarded[:, 1].argmax(axis=1)
-        (low, high), (real, false) = (
-            self.band[run, :, best].mean(axis=0),
-            self.confirmed.mean(axis=0),
-        )
+        (_, low, high, fresh), (real, false) = self.chosen.mean(axis=0), self.confirmed.mean(axis=0)
         return (
-            f"accuracy, mean of {len(run)} runs\n{text_table({'k': SIZES, **table})}\n"
+            f"accuracy, mean of {len(self.plain)} runs\n{text_table({'k': SIZES, **table})}\n"
             f"Largest overclaim: {plain:.3f} for the plain holdout, {guarded:.3f} for the "
             f"guard, on {self.overfits.mean():.1f} overfits.\n"
-            f"The guard's best model has a median size of {np.median(np.take(SIZES, best)):g}, "
+            f"The model that select chose has a median size of {np.median(self.chosen[:, 0]):g}, "
             f"an interval of [{low:.3f}, {high:.3f}], and a fresh accuracy of "
-            f"{self.guarded[run, 2, best].mean():.3f}.\n"
+            f"{fresh:.3f}.\n"
             f"Confirmed among the top {SHORTLIST}: {real:.1f} of {real_columns} real columns, "
             f"and {false:.2f} others."
         )
@@ -166,15 +163,19 @@ def _run(
 
     guard = Thresholdout(train, holdout, seed=seed)
     model = _classifiers(found.r, guard.query(Correlations()).value, len(train))
-    answers = guard.query(Accuracy(model))
+    # The paper asks Thresholdout for the accuracy of every size, as a function of each row.
+    answers = guard.query(lambda X, y: (model.predict(X) > 0) == (y > 0)[:, None], bounds=(0, 1))
     guarded = [accuracy(model, train), answers.value, accuracy(model, fresh)]
     hits = guard.confirm(found.top(SHORTLIST)).hits
+    overfits, choice = guard.budget.spent, guard.select(Accuracy(model))
+    assert choice.index is not None
     return (
         exposed,
         guarded,
         [answers.low, answers.high],
-        guard.budget.spent,
+        overfits,
         [(hits < real).sum(), (hits >= real).sum()],
+        [SIZES[choice.index], choice.low, choice.high, guarded[2][choice.index]],
     )
 
 

@@ -108,27 +108,20 @@ def answers(given: Any, title: str) -> Figure:
     return figure
 
 
-def budget(log: Mapping[str, list[Any]], limit: int | None) -> Figure:
-    """Draw spending and interval width, round by round."""
-    figure, (spending, width) = _figure(7, 5, 2, 1, sharex=True)
-    spending.step([0, *log["round"]], [0, *log["overfits_spent"]], where="post", color=BLUE)
-    if limit is not None:
-        spending.axhline(limit, color=ORANGE, linewidth=1, label="limit")
-        spending.legend(frameon=False, loc="center right")
-    spending.set_ylabel("overfits spent")
-    queries = [
-        row
-        for row in zip(log["subject"], log["round"], log["half_width"], strict=True)
-        if row[2] is not None
-    ]
-    for kind in dict.fromkeys(row[0] for row in queries):
-        width.plot(
-            *zip(*(row[1:] for row in queries if row[0] == kind), strict=True), ".-", label=kind
-        )
-    if queries:
-        width.legend(frameon=False)
-    width.xaxis.get_major_locator().set_params(integer=True)
-    width.set(xlabel="round", ylabel="interval half-width", ylim=(0, None))
+def budget(log: Mapping[str, list[Any]], limit: int | None, widening: list[float]) -> Figure:
+    """Draw what has been spent, and how wide that makes the next interval, round by round."""
+    figure, (overfits, nats, width) = _figure(7, 6, 3, 1, sharex=True)
+    for axes, values, label in (
+        (overfits, [0, *log["overfits_spent"]], "overfits spent" + f" of {limit}" * bool(limit)),
+        (nats, [0, *log["nats"]], "nats released"),
+        (width, widening, "next interval on a model,\nover an ordinary one"),
+    ):
+        axes.step([0, *log["round"]], values, where="post", color=BLUE)
+        axes.set(ylabel=label, ylim=(0, None))
+    width.axhline(1, color=GREY, linewidth=1, linestyle=":")
+    for axis in (width.xaxis, overfits.yaxis):
+        axis.get_major_locator().set_params(integer=True)
+    width.set_xlabel("round")
     return figure
 
 

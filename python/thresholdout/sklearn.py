@@ -1,4 +1,4 @@
-"""Estimators and a scorer for scikit-learn's pipelines and searches."""
+"""Estimators, a search and a scorer for scikit-learn."""
 
 from collections.abc import Callable
 from typing import Any, Literal, Self
@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from .data.dataset import Dataset
+from .data.features import Tabular
 from .data.frames import is_frame
 from .data.provenance import Provenance
 from .data.register import OPEN_GUARDS
@@ -13,7 +14,9 @@ from .guard.errors import BudgetExhausted, LedgerError
 from .guard.results import Answers
 from .guard.thresholdout import Thresholdout
 from .queries.base import Query
-from .queries.metrics import R2, Accuracy
+from .queries.classes import Accuracy
+from .queries.losses import R2
+from .queries.measure import Measure
 from .stats.classes import codes_as_labels
 from .stats.screen import screen_one
 from .stats.stepwise import stepwise
@@ -21,14 +24,24 @@ from .support.arrays import Array, Flags, Floats
 from .support.checks import extra
 
 with extra("sklearn"):
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        MetaEstimatorMixin,
+        RegressorMixin,
+        clone,
+        is_classifier,
+    )
     from sklearn.feature_selection import SelectorMixin
+    from sklearn.model_selection import ParameterGrid, ParameterSampler
     from sklearn.utils import Tags
     from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.parallel import Parallel, delayed
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 __all__ = [
     "GuardScorer",
+    "GuardSearch",
     "ScreenSelector",
     "SearchStopped",
     "StepwiseClassifier",
@@ -37,6 +50,15 @@ __all__ = [
 
 # A linear probability is trusted down to this, and bent below it so as never to reach 0.
 LEAST_LINEAR = 0.01
+# What a search takes from its winner.
+DELEGATED = (
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "classes_",
+    "feature_names_in_",
+    "n_features_in_",
+)
 _ACCEPTED = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": "allow-nan"}
 
 
@@ -275,6 +297,8 @@ class _AllTrainingRows:
 class GuardScorer:
     """Scores an estimator on a guard's holdout, whatever rows the search passes to it.
 
+    Each candidate costs a query, so to choose among many, `GuardSearch` is far cheaper.
+
     Give the search `cv=scorer.cv`, and fit it on `train.X` or `train.frame`, and `train.y`.
 
     Parameters
@@ -323,9 +347,7 @@ class GuardScorer:
                 "the guard holds no data here: it was released, or sent to a worker process; "
                 "for n_jobs, use threads: with joblib.parallel_config(backend='threading')"
             )
-        query = (self.measure or (Accuracy if is_classifier(estimator) else R2))(
-            estimator, **self.options
-        )
+        query = (self.measure or _usual_measure(estimator))(estimator, **self.options)
         try:
             answer = self.guard.query(query)
         except (BudgetExhausted, LedgerError) as error:
@@ -336,3 +358,113 @@ class GuardScorer:
     def __deepcopy__(self, _: object) -> Self:
         """Return the same scorer, so that a clone of the search charges the same guard."""
         return self
+
+
+class GuardSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Fits an estimator at each of some settings, and chooses among them on a guard's holdout.
+
+    It calls `Thresholdout.select` once, so it picks as a plain holdout would.
+
+    Parameters
+    ----------
+    estimator : estimator
+        To clone and fit.
+    param_grid : dict, or list of dicts
+        As for `GridSearchCV`. With `n_iter`, as for `RandomizedSearchCV`.
+    guard : Thresholdout
+        The guard to ask.
+    measure : measure class, optional
+        Such as `th.AUC`; by default accuracy for a classifier and R2 for a regressor.
+    n_iter : int, optional
+        Try this many settings at random, and not all.
+    random_state : int
+        Fixes those settings.
+    n_jobs : int, optional
+        The fits to run at once. The guard stays in this process.
+
+    Attributes
+    ----------
+    choice_ : Choice
+        With the winner's value and interval.
+    best_estimator_, best_params_, best_index_
+        As for `GridSearchCV`. The estimator is fitted on the training rows.
+    best_score_ : float
+        The winner's value. A loss is negated, as scikit-learn expects.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> from thresholdout.sklearn import GuardSearch, StepwiseRegressor
+    >>> guard = th.Thresholdout(*th.simulate().split())
+    >>> GuardSearch(StepwiseRegressor(), {"max_terms": [1, 2]}, guard).fit().best_params_
+    {'max_terms': 2}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        guard: Thresholdout,
+        measure: Callable[..., Measure] | None = None,
+        *,
+        n_iter: int | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.param_grid, self.guard = estimator, param_grid, guard
+        self.measure, self.n_iter, self.random_state = measure, n_iter, random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any = None, y: Any = None, **fit_params: Any) -> Self:
+        """Fit every setting, and choose.
+
+        Parameters
+        ----------
+        X, y : optional
+            The training rows, in the form that the estimator takes. By default they are the guard's
+            `train.frame`, or `train.X` for a matrix, and `train.y`.
+        **fit_params
+            For the estimator's `fit`.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> from sklearn.linear_model import Ridge
+        >>> from thresholdout.sklearn import GuardSearch
+        >>> train, holdout = th.simulate().split()
+        >>> search = GuardSearch(Ridge(), {"alpha": [1, 1e4]}, th.Thresholdout(train, holdout))
+        >>> search.fit(train.X, train.y).best_index_
+        0
+        """
+        train = self.guard.train
+        y = train.y if y is None else y
+        if X is None:
+            X = train.frame if isinstance(train.features, Tabular) else train.X
+        else:
+            _AllTrainingRows(len(train)).split(X, y)
+        settings = list(
+            ParameterGrid(self.param_grid)
+            if self.n_iter is None
+            else ParameterSampler(self.param_grid, self.n_iter, random_state=self.random_state)
+        )
+        unfitted = (clone(self.estimator).set_params(**clone(own, safe=False)) for own in settings)
+        models = Parallel(self.n_jobs)(delayed(own.fit)(X, y, **fit_params) for own in unfitted)
+        measure = (self.measure or _usual_measure(self.estimator))(models)
+        self.choice_ = choice = self.guard.select(measure)
+        assert choice.index is not None
+        self.best_estimator_, self.best_index_ = choice.model, choice.index
+        self.best_params_ = settings[choice.index]
+        self.best_score_ = choice.value if measure.greater_is_better else -choice.value
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        """Predict as the winner does."""
+        if name in DELEGATED and "best_estimator_" in vars(self):
+            return getattr(self.best_estimator_, name)
+        raise AttributeError(
+            f"GuardSearch has no {name!r}" + "; fit it first" * (name in DELEGATED)
+        )
+
+
+def _usual_measure(estimator: Any) -> type[Measure]:
+    return Accuracy if is_classifier(estimator) else R2

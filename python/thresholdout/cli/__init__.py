@@ -7,7 +7,7 @@ import click
 
 import thresholdout as th
 
-from . import demo, holdout, training
+from . import demo, holdout, models, training
 from .options import note
 
 BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
@@ -25,6 +25,9 @@ BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
         holdout.study,
         holdout.confirm,
         holdout.score,
+        models.select,
+        models.query,
+        models.final,
         holdout.budget,
         demo.demo,
     ],
@@ -37,7 +40,12 @@ def command() -> None:
     thresholdout study work cohort.bed --target pheno.tsv --covariates pcs.tsv
     thresholdout screen work --out hits.tsv
     thresholdout confirm work --top 200 --out confirmed.tsv
-    thresholdout score work --sizes 10,100,1000 --export weights.tsv
+    thresholdout score work --sizes 10,100,1000 --select --export weights.tsv
+
+    \b
+    thresholdout study contest --labels labels.csv --reserve 0.3
+    thresholdout select contest run1.csv run2.csv --measure auc
+    thresholdout final contest run2.csv --measure auc
 
     Exit codes: 0 done, 1 bad input, 2 bad usage, 3 budget exhausted, 4 ledger refused.
     """  # noqa: D301 (click reads the backspace as "do not rewrap")

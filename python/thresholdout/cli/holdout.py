@@ -9,44 +9,39 @@ import thresholdout as th
 
 from ..io.lists import read_hits
 from .options import (
+    existing_file,
+    folder_argument,
     given,
     names_option,
     note,
+    open_study,
     output_option,
     protect,
     reading,
     report,
     save,
     scanning,
+    trait_option,
     write,
 )
 
 # A shortlist of this length needs about four standard errors on the holdout: see the power table.
 DEFAULT_TOP = 100
 
-folder_argument = click.argument("folder", type=click.Path(path_type=Path), metavar="STUDY")
-trait_option = click.option(
-    "--trait", metavar="NAME", help="Which trait, if the study has several."
-)
 thinning_option = click.option(
     "--max-r2", type=float, help="Pass over columns this correlated with a stronger one."
 )
-existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-def _open(folder: Path, trait: str | None, listing: Path | None) -> "th.Study":
-    opened = th.Study(folder)
-    protect([*opened.budget.files, listing])
-    if trait is None and len(traits := opened.train.traits) > 1:
-        raise click.UsageError(f"choose a trait with --trait: {', '.join(traits)}")
-    return opened
 
 
 @click.command()
 @folder_argument
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, metavar="[FILE...]")
+@click.option("--labels", type=existing_file, help="In place of FILE, a table of ids and labels.")
 @reading
-@click.option("--holdout", type=float, help="The share of people to hold out; 0.5 by default.")
+@click.option(
+    "--holdout", type=float, help="The share to hold out; 0.5 of a FILE, or all --labels."
+)
+@click.option("--reserve", type=float, help="The share to keep for the final command.")
 @click.option("--seed", type=int, help="Fixes the split; 0 by default.")
 @click.option("--overfits", type=int, help="The limit on overfits; 100 by default.")
 @click.option("--queries", type=int, help="The limit on queries; none by default.")
@@ -55,15 +50,22 @@ def _open(folder: Path, trait: str | None, listing: Path | None) -> "th.Study":
     type=click.Path(dir_okay=False, path_type=Path),
     help="Keep the account in this file, outside the folder.",
 )
-def study(folder: Path, files: tuple[str, ...], **options: Any) -> None:
+@output_option("--sides", "Write each id's side to this .tsv or .csv.")
+def study(folder: Path, files: tuple[str, ...], sides: Path | None, **options: Any) -> None:
     """Set up a study: a fixed split, and its ledger.
 
     STUDY is the folder to keep them in. Run again with new files or covariates, it keeps its people
     on their sides, and its account.
     """
+    if bool(files) == bool(options["labels"]):
+        raise click.UsageError("give either FILE or --labels")
     with scanning("Reading"):
-        created = th.Study.create(folder, files, **given(options))
-        click.echo(f"Training: {created.train}\nHoldout: {created.guard.holdout_rows:,} rows")
+        created = th.Study.create(folder, files or None, **given(options))
+        protect(created.budget.files)
+        click.echo(created.summary())
+    if sides is not None:
+        created.write_sides(sides)
+        note(f"Wrote {sides}")
     click.echo(created.budget)
 
 
@@ -89,7 +91,7 @@ def confirm(
     Each column is tested once; asked again, its verdict returns for nothing.
     """
     with scanning("Confirming"):
-        opened = _open(folder, trait, hits)
+        opened = open_study(folder, trait, hits)
         shortlist = th.screen(opened.training_rows(trait))
         assert isinstance(shortlist, th.Screen)
         if hits is not None:
@@ -117,6 +119,7 @@ def confirm(
     type=click.Choice(["r2", "auc", "accuracy", "mse"]),
     help="By default r2; auc for a binary trait without groups.",
 )
+@click.option("--select", is_flag=True, help="Tell only of the best score, which costs far less.")
 @thinning_option
 @trait_option
 @output_option("--out", "Write the answers to this .tsv or .csv.")
@@ -127,6 +130,7 @@ def score(
     weights: Path | None,
     rescale: bool,
     measure: Any,
+    select: bool,
     max_r2: float | None,
     trait: str | None,
     out: Path | None,
@@ -134,14 +138,14 @@ def score(
 ) -> None:
     """Judge polygenic scores on the holdout.
 
-    The same command on unchanged inputs replays its answers for nothing.
+    To choose a size, pass --select. The same command on unchanged inputs replays for nothing.
     """
     if weights and (sizes or export or max_r2):
         raise click.UsageError("--weights takes the place of --sizes, --max-r2 and --export")
     if not all(size.isdecimal() for size in sizes):
         raise click.UsageError("--sizes takes whole numbers, as in 10,100,1000")
     with scanning("Scoring"):
-        opened, counts = _open(folder, trait, weights), [int(size) for size in sizes]
+        opened, counts = open_study(folder, trait, weights), [int(size) for size in sizes]
         answers = opened.score(
             counts,
             weights=weights,
@@ -150,11 +154,10 @@ def score(
             trait=trait,
             export=export,
             rescale=rescale,
+            select=select,
         )
     if export:
         note(f"Wrote {export}")
-    if weights:
-        note("If these weights were fitted on the training rows, expect flattering guesses.")
     report(answers, opened.budget, out)
 
 

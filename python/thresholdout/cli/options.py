@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import thresholdout as th
+
 from ..guard.errors import BudgetExhausted
 from ..io.write import replacing, require_writable
 from ..matrix.base import progress
@@ -17,10 +19,14 @@ from ..support.checks import extra
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ..guard.budget import Budget
-    from ..guard.results import Answers
 
 Command = Callable[..., Any]
+
+folder_argument = click.argument("folder", type=click.Path(path_type=Path), metavar="STUDY")
+trait_option = click.option(
+    "--trait", metavar="NAME", help="Which trait, if the study has several."
+)
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _names(_: object, __: object, values: tuple[str, ...]) -> list[str]:
@@ -170,11 +176,22 @@ def write(result: Any, path: Path | None) -> None:
         note(f"Wrote {path}")
 
 
-def report(answers: "Answers", budget: "Budget", out: Path | None = None) -> None:
-    """Print a guard's answers, and fail if the budget did not cover them all."""
-    click.echo(answers.summary())
-    note("A 'guess' is the training value: the holdout was too close to it to tell them apart.")
-    write(answers, out)
+def report(result: "th.Answers | th.Choice", budget: "th.Budget", out: Path | None = None) -> None:
+    """Print what a guard has said, and fail if the budget did not cover it all."""
+    answers = result if isinstance(result, th.Answers) else None
+    click.echo(result if answers is None else answers.summary())
+    if answers is not None and "guess" in answers.source:
+        note("A 'guess' is the training value: the holdout was too close to it to tell them apart.")
+    write(result, out)
     note(budget)
-    if not answers.answered.all():
+    if answers is not None and not answers.answered.all():
         raise BudgetExhausted("the budget ran out before every query was answered")
+
+
+def open_study(folder: Path, trait: str | None, *inputs: Path | None) -> "th.Study":
+    """Open a study for a command that asks about one trait, and reads some more files."""
+    study = th.Study(folder)
+    protect([*study.budget.files, *inputs])
+    if trait is None and len(traits := study.guard.traits) > 1:
+        raise click.UsageError(f"choose a trait with --trait: {', '.join(traits)}")
+    return study

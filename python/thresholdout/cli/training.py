@@ -83,6 +83,7 @@ def screen(files: tuple[str, ...], out: Path | None, plot: Path | None, **option
 @click.option(
     "--validate", is_flag=True, help="In a study, ask the holdout for the R2 of each size."
 )
+@click.option("--select", is_flag=True, help="Or ask only for the best size, which costs far less.")
 @output_option("--out", "Write the coefficients to this .tsv or .csv.")
 @output_option("--plot", "Draw the steps in this image.")
 def stepwise(
@@ -91,6 +92,7 @@ def stepwise(
     chosen_interactions: bool,
     folds: int | None,
     validate: bool,
+    select: bool,
     out: Path | None,
     plot: Path | None,
     **options: Any,
@@ -102,8 +104,8 @@ def stepwise(
     search = {name: options.pop(name) for name in ("test", "alpha", "max_terms", "force")}
     search["interactions"] = "chosen" if chosen_interactions else interactions
     data, study = _open(files, options)
-    if validate and study is None:
-        raise click.UsageError("--validate needs a study, which has a holdout and a ledger")
+    if (validate or select) and study is None:
+        raise click.UsageError("--validate and --select need a study, which has a holdout")
     with scanning("Searching"):
         model = th.stepwise(data, **search)
         validation = None if folds is None else th.cross_validate(data, folds, **search)
@@ -111,6 +113,6 @@ def stepwise(
     write(model, out)
     if plot:
         save(model.plot(), plot)
-    if validate and study is not None:
+    if (validate or select) and study is not None:
         click.echo()
-        report(study.validate(model), study.budget)
+        report(study.validate(model, select=select), study.budget)

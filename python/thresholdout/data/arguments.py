@@ -164,8 +164,9 @@ def _targets(y: Any, height: int) -> Targets:
 def _ids(ids: Any, height: int) -> Ids | None:
     if ids is None:
         return None
-    several = isinstance(ids, Table) and len(ids.names) > 1
-    return Ids(_labels(ids, height, "ids"), as_text(ids[ids.names[-1]]) if several else None)
+    if isinstance(ids, Table):
+        return Ids.of_table(_sized(ids, height, "ids"))
+    return Ids(_labels(ids, height, "ids"))
 
 
 def _groups(groups: Any, height: int) -> Groups | None:

@@ -4,6 +4,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from typing_extensions import override
 
 from ..matrix.sums import Request
 from ..support.arrays import Floats, Indices
@@ -58,6 +59,21 @@ class Preprocessor:
         """Return the training means of some columns, which stand in for missing cells."""
         sums = encode(self._train, self.encoding).finite_sums(Request(), columns)
         return np.ascontiguousarray(sums.centre)
+
+
+class Untrained(Preprocessor):
+    """For a guard with no training rows. It takes only the set of labels from the holdout."""
+
+    def __init__(self, holdout: Dataset) -> None:
+        features = holdout.features
+        super().__init__(
+            holdout,
+            Encoding(features.table.numeric, {}, []) if isinstance(features, Tabular) else None,
+        )
+
+    @override
+    def fills(self, columns: Indices) -> Floats:
+        return np.full(len(columns), np.nan)
 
 
 def encode(data: Dataset, encoding: Encoding | None) -> Design:

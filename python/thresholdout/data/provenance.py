@@ -27,18 +27,19 @@ class Provenance(NamedTuple):
             data.samples.origin.token, np.packbits(data.samples.mask()), Sketch(sampled).cells
         )
 
-    def includes(self, holdout: Sketch, train: Sketch) -> bool:
+    def includes(self, holdout: Sketch, train: Sketch | None) -> bool:
         """Tell whether the fit had rows of a holdout that the training set has no copies of."""
         samples = holdout.data.samples
         if self.origin == samples.origin.token:
             return bool((self.rows & np.packbits(samples.mask())).any())
-        if (
-            self.origin == train.data.samples.origin.token
-            and not (self.rows & ~np.packbits(train.data.samples.mask())).any()
-        ):
+        if holdout.data.features is None or (train is not None and self._is_within(train.data)):
             return False
         seen = np.unique(holdout.cells[np.isin(holdout.cells, self.cells)])
-        count = np.count_nonzero(~np.isin(seen, train.cells)) if len(seen) else 0
-        return bool(count > REPEATED_SHARE * min(len(self.cells), samples.count)) and is_rich(
-            train.data
-        )
+        if train is not None and len(seen):
+            seen = seen[~np.isin(seen, train.cells)]
+        is_many = len(seen) > REPEATED_SHARE * min(len(self.cells), samples.count)
+        return is_many and is_rich((train or holdout).data)
+
+    def _is_within(self, data: Dataset) -> bool:
+        is_related = self.origin == data.samples.origin.token
+        return is_related and not (self.rows & ~np.packbits(data.samples.mask())).any()

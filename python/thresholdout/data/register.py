@@ -37,18 +37,19 @@ class Payer(Protocol):
 class Hold:
     """A guard's claim on its holdout. It lasts as long as the guard."""
 
-    def __init__(self, train: Sketch, holdout: Sketch, payer: Payer) -> None:
+    def __init__(self, train: Sketch | None, holdout: Sketch, payer: Payer) -> None:
         self.train, self.holdout, self.payer = train, holdout, payer
 
     def covers(self, other: Sketch) -> bool:
         """Tell whether another dataset has some of the held people."""
         if other.data.samples.origin is self.holdout.data.samples.origin:
             return overlaps(self.holdout, other)
-        if shared_rows(self.train.data, other.data) == len(other.data):
+        if self.train is not None and shared_rows(self.train.data, other.data) == len(other.data):
             return False
         # A fixed design gives training and holdout the same target, which then names nobody.
         return overlaps(self.holdout, other) or (
-            share_people(self.holdout, other) and not share_people(self.holdout, self.train)
+            share_people(self.holdout, other)
+            and not (self.train is not None and share_people(self.holdout, self.train))
         )
 
 

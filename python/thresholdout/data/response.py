@@ -116,6 +116,15 @@ class Response:
         at = positions(self.labels, y)
         return np.where(at < 0, -2, at)
 
+    def require_labels(self, what: str) -> None:
+        """Refuse a target that is a quantity."""
+        if self._is_quantity:
+            raise ValueError(f"{what} needs a target of labels, and {self.name!r} is a quantity")
+
+    @cached_property
+    def _is_quantity(self) -> bool:
+        return not self.binary and self.y.dtype.kind == "f" and bool((self.y % 1).any())
+
     def require_binary(self, what: str) -> None:
         """Refuse a target that has more than two labels."""
         if not self.binary:

@@ -24,6 +24,12 @@ class Ids:
     labels: Array
     individuals: Array | None = None
 
+    @staticmethod
+    def of_table(table: Table) -> "Ids":
+        """Join the columns of a table, of which the last names the individual."""
+        individuals = as_text(table[table.names[-1]]) if len(table.names) > 1 else None
+        return Ids(np.array(table.joined()), individuals)
+
     def at(self, rows: Indices) -> "Ids":
         """Return the ids of some rows."""
         return Ids(self.labels[rows], None if self.individuals is None else self.individuals[rows])

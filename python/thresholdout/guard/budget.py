@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from itertools import accumulate
 from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -26,6 +27,8 @@ Limit = int | EllipsisType | None
 DEFAULT_OVERFITS = 100
 # The customary 95% confidence.
 DEFAULT_BETA = 0.05
+# The half-width of an ordinary 95% interval, in standard errors.
+ORDINARY = 1.96
 
 
 class Budget:
@@ -124,6 +127,14 @@ class Budget:
         """The information released so far, which sets the width of the next interval."""
         return self.ledger.account().nats
 
+    @property
+    def widening(self) -> float:
+        """About how many times as wide as an ordinary 95% interval the next on a model will be."""
+        return self._widening(self.ledger.account())
+
+    def _widening(self, account: Account) -> float:
+        return _core.foreseen_errors(models=1, beta=self.beta, account=account) / ORDINARY
+
     def raise_limits(
         self, overfits: Limit = ..., queries: Limit = ..., *, reason: str = ""
     ) -> None:
@@ -199,10 +210,17 @@ class Budget:
         >>> import thresholdout as th
         >>> print(th.Budget().summary())
         Budget(0 of 100 overfits spent, 0 queries answered, 0.0 nats released)
+        The next interval on a model will be about 1.5 times as wide as an ordinary one.
         """
         log = {name: cells[-SHOWN_ROWS:] for name, cells in self._written_log().items()}
         shown = {name: cells for name, cells in log.items() if not name.endswith("_spent")}
-        return f"{self!r}\n{text_table(shown)}" if log["round"] else repr(self)
+        lines = [repr(self)]
+        if self.epsilon is None and self.remaining:
+            lines.append(
+                f"The next interval on a model will be about {self.widening:.1f} times as wide as "
+                "an ordinary one."
+            )
+        return "\n".join([*lines, text_table(shown)] if log["round"] else lines)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the audit log as a table.
@@ -220,7 +238,7 @@ class Budget:
         write_table(path, self._written_log(), self.files)
 
     def plot(self) -> "Figure":
-        """Draw spending and interval width, round by round.
+        """Draw the overfits, the nats and the width of the next interval, round by round.
 
         Examples
         --------
@@ -229,7 +247,13 @@ class Budget:
         """
         from .. import plot
 
-        return plot.budget(self._log(), self.overfits)
+        log = self._log()
+        reports = accumulate((width is not None for width in log["half_width"]), initial=0)
+        accounts = (
+            Account(overfit_limit=0, query_limit=0, round=count, nats=nats)
+            for count, nats in zip(reports, [0.0, *log["nats"]], strict=True)
+        )
+        return plot.budget(log, self.overfits, list(map(self._widening, accounts)))
 
     def __copy__(self) -> Self:
         """Return the same budget: a copy would spend it twice."""

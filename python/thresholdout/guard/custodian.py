@@ -10,15 +10,18 @@ from .. import _core
 from .._core import Account
 from ..data.dataset import Dataset
 from ..data.overlap import Sketch, require_disjoint, require_independent
-from ..data.preprocessor import Encoded, Preprocessor, Training
+from ..data.preprocessor import Encoded, Preprocessor, Training, Untrained
 from ..data.register import OPEN_GUARDS, Hold
-from ..mechanisms import thresholdout
-from ..mechanisms.confirmation import Claims, Shortlist
-from ..mechanisms.thresholdout import Disclosure, Extremes, Releases, Settings, follow_bounds, tail
-from ..models.adapters import provenances
+from ..data.roll import Roll
+from ..mechanisms import reports, thresholdout
+from ..mechanisms.confirmation import Shortlist
+from ..mechanisms.reports import Measured
+from ..mechanisms.thresholdout import Answered, Observed, Releases, Settings, tail
+from ..models.adapters import Context, provenances
 from ..models.rowwise import HoldoutFailure
-from ..queries.base import Payload, Prepared, PreparedClaims, Subject
+from ..queries.base import Payload, Prepared, Subject
 from ..queries.bets import ColumnBets
+from ..queries.measure import Scores, Trial
 from ..stats.association import Association, associate
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
@@ -27,11 +30,13 @@ from .digests import Digests
 from .ledger import Entry, Ledger, Transaction
 from .pairing import matched, require_enough
 from .people import Roster
-from .replays import Replay
+from .replays import Replay, Signature
 from .verdicts import Verdicts
 
 Result = TypeVar("Result")
 Trait = str | int | None
+# From what the holdout says, the account, and the count of answers that are stored already.
+Mechanism = Callable[[Result, Account, int], Answered]
 
 
 class Decision(NamedTuple, Generic[Result]):
@@ -45,9 +50,29 @@ class Decision(NamedTuple, Generic[Result]):
 class _Sides:
     """The training rows and the holdout that have one trait, or all of them."""
 
-    def __init__(self, train: Training, holdout: Dataset) -> None:
-        self.train = train
-        self.holdout = Encoded(holdout, train.preprocessor, private=train.private)
+    def __init__(self, train: Training | None, holdout: Dataset) -> None:
+        self._train = train
+        preprocessor = Untrained(holdout) if train is None else train.preprocessor
+        self.holdout = Encoded(holdout, preprocessor, private=train is not None and train.private)
+
+    @property
+    def train(self) -> Training:
+        if self._train is None:
+            raise ValueError(
+                "this needs training rows, and there are none; the holdout can still judge models "
+                "and predictions by a measure"
+            )
+        return self._train
+
+    def trait(self, trait: str | int) -> "_Sides":
+        train = None if self._train is None else self._train.trait(trait)
+        return _Sides(train, self.holdout.data.trait(trait))
+
+    @cached_property
+    def context(self) -> Context:
+        samples = self.holdout.samples
+        roll = Roll(None if self._train is None else self._train.samples, samples)
+        return Context(self._train, self.holdout.response, roll, samples.groups is not None)
 
     @cached_property
     def association(self) -> Association:
@@ -56,10 +81,6 @@ class _Sides:
     @cached_property
     def verdicts(self) -> Verdicts:
         return Verdicts(self.train, self.holdout)
-
-    @cached_property
-    def label_counts(self) -> Disclosure:
-        return Digests(self.holdout.data).label_counts()
 
 
 class Custodian:
@@ -71,7 +92,7 @@ class Custodian:
 
     def __init__(
         self,
-        train: Dataset,
+        train: Dataset | None,
         holdout: Dataset,
         ledger: Ledger,
         settings: Settings,
@@ -80,20 +101,25 @@ class Custodian:
         restart: bool,
     ) -> None:
         self._ledger, self._settings, self._analyst = ledger, settings, analyst
-        given, holdout = holdout, matched(train, holdout)
-        self._hold = Hold(Sketch(train), Sketch(holdout), ledger)
-        require_disjoint(self._hold.train, self._hold.holdout)
+        self.train, given, holdout = train, holdout, matched(train, holdout)
+        self.traits = (train or holdout).traits
+        self._hold = Hold(None if train is None else Sketch(train), Sketch(holdout), ledger)
+        if self._hold.train is not None:
+            require_disjoint(self._hold.train, self._hold.holdout)
         require_independent(holdout)
         if not restart:
             OPEN_GUARDS.require_one_account(self._hold.holdout, ledger)
-        preprocessor = Preprocessor.fit(train, None if restart else "training")
-        training = Training(train, preprocessor, private=self.is_private)
+        if train is None:
+            self._require_public("to work without training rows")
+            training = None
+        else:
+            preprocessor = Preprocessor.fit(train, None if restart else "training")
+            training = Training(train, preprocessor, private=self.is_private)
         self._sides: dict[Trait, _Sides] = {None: _Sides(training, holdout)}
-        for trait in range(len(train.traits)):
-            _ = self.training(trait).response  # A target that cannot be coded is refused now.
+        for trait in range(len(holdout.traits)):
+            _ = self._of(trait).holdout.response  # A target that cannot be coded is refused now.
         require_enough(train, holdout)
-        self._digests = Digests(train), Digests(holdout)
-        self._has_released = False
+        self._holdout_digests, self._has_released = Digests(holdout), False
         with ledger.transaction() as open_ledger:
             format_1.upgrade(open_ledger, train, given, holdout)
             roster = Roster.load(open_ledger) or Roster.start(open_ledger, holdout)
@@ -114,53 +140,95 @@ class Custodian:
         """Return the training rows that have a trait, on which to prepare its queries."""
         return self._of(trait).train
 
-    def answer(
+    def context(self, trait: Trait = None) -> Context:
+        """Return what a measure of a trait may know before the holdout is read."""
+        return self._of(trait).context
+
+    def answer_means(
         self, query: Prepared, trait: Trait, *, exactly: bool = False, key: str | None = None
     ) -> Releases:
-        """Answer a batch by Thresholdout; or `exactly`, which closes the account.
+        """Answer a batch by the published Thresholdout; or `exactly`, which closes the account."""
 
-        Answers that are stored under `key` return for nothing, and only the rest are asked.
-        """
-        if exactly:
+        def mechanism(observed: Observed, account: Account, done: int) -> Answered:
+            parts = (query.expected, observed)
+            parts = (tail(query.expected, done), tail(observed, done)) if done else parts
+            return thresholdout.answer(
+                query.subject.kind, *parts, self._settings, account, exactly=exactly
+            )
+
+        event, count = "final" if exactly else "query", len(query.expected.mean)
+        replay = self._replay(key, lambda: Signature.of_means(query, self.training(trait), event))
+        return self._round(event, query.subject, count, query.payload, trait, mechanism, replay)
+
+    def answer_models(
+        self, trial: Trial, trait: Trait, *, exactly: bool = False, key: str | None = None
+    ) -> Releases:
+        """Give each model's value and interval; or give them `exactly`, and close the account."""
+
+        def mechanism(scores: Scores, account: Account, done: int) -> Answered:
+            return reports.answer(
+                trial.foreseen, scores, self._settings, account, start=done, exactly=exactly
+            )
+
+        return self._trial_round("final" if exactly else "query", trial, trait, mechanism, key)
+
+    def select(self, trial: Trial, trait: Trait, *, challenged: bool, key: str | None) -> Releases:
+        """Tell which model is the best, if it beats the baseline by which it is `challenged`."""
+
+        def mechanism(scores: Scores, account: Account, _: int) -> Answered:
+            best, greater = trial.foreseen.best(scores.values), trial.foreseen.greater_is_better
+            challenge = scores.challenge(best, greater) if challenged else None
+            return reports.select(trial.foreseen, scores, challenge, self._settings, account)
+
+        return self._trial_round("select", trial, trait, mechanism, key)
+
+    def _trial_round(
+        self, event: str, trial: Trial, trait: Trait, mechanism: Mechanism[Scores], key: str | None
+    ) -> Releases:
+        self._require_public(f"{event} with {trial.subject.kind}")
+        train, count = self.context(trait).train, len(trial.foreseen.guess)
+        replay = self._replay(key, lambda: Signature.of_trial(trial, train, event))
+        return self._round(event, trial.subject, count, trial.payload, trait, mechanism, replay)
+
+    def _replay(self, key: str | None, describe: Callable[[], Signature]) -> Replay | None:
+        return None if key is None else Replay(key, describe(), self._holdout_digests.everything)
+
+    def _round(
+        self,
+        event: str,
+        subject: Subject,
+        count: int,
+        payload: Payload[Result],
+        trait: Trait,
+        mechanism: Mechanism[Result],
+        replay: Replay | None,
+    ) -> Releases:
+        """Play a round of `count` queries. Those that are stored return for nothing."""
+        if event == "final":
             self._require_public("an exact answer")
-        subject, count = query.subject, len(query.expected.mean)
-        disclosure = self._admit(subject, trait)
-        replay = (
-            None
-            if key is None
-            else Replay(key, query, self.training(trait), self._digests[1].everything)
-        )
-        observed = self._evaluate(query.payload, trait)
+        self._admit(subject)
+        observed = self._evaluate(payload, trait)
 
         def decide(ledger: Transaction, account: Account) -> Decision[Releases | None]:
             stored = None if replay is None else replay.load(ledger)
             done = 0 if stored is None else int(np.count_nonzero(~np.isnan(stored.value)))
-            if stored is not None and (done == count or not account.can_answer):
+            if stored is not None and (
+                done == count or event == "select" or not account.can_answer
+            ):
                 return Decision(stored)
             if observed is None:
-                return self._failure(
-                    account, subject, queries=count if exactly else 1, overfit=not exactly
-                )
-            parts = (
-                (tail(query.expected, done), tail(observed, done))
-                if done
-                else (query.expected, observed)
-            )
-            after, releases, half_width = thresholdout.answer(
-                subject.kind,
-                *parts,
-                self._settings,
-                account,
-                disclosure=disclosure,
-                exactly=exactly,
-            )
+                queries = count if event == "final" else 1
+                return self._failure(account, subject, queries=queries, overfit=event != "final")
+            with OPEN_GUARDS.silence():
+                after, releases, half_width = mechanism(observed, account, done)
+            shown = releases.value.item(releases.leads.argmax() if event == "select" else 0)
             entry = Entry(
-                event="final" if exactly else "query",
+                event=event,
                 subject=subject.kind,
                 asked=count - done,
                 answered=after.queries_spent - account.queries_spent,
                 hits=after.overfits_spent - account.overfits_spent,
-                value=releases.value.item(0),
+                value=shown,
                 half_width=half_width,
                 analyst=self._analyst,
                 model=subject.description,
@@ -172,34 +240,23 @@ class Custodian:
 
         return _unless_failed(self._publish(decide), subject)
 
-    def confirm_claims(self, prepared: PreparedClaims, mark: float, trait: Trait) -> Flags:
-        """Test that the population's mean of each claim is better than `mark`."""
+    def confirm_claims(
+        self, subject: Subject, payload: Payload[Measured], mark: float, trait: Trait
+    ) -> Flags:
+        """Test that the population's value of each claim is better than `mark`."""
         self._require_public("confirm")
-        subject = prepared.subject
-        disclosure = self._admit(subject, trait)
-        values = self._evaluate(prepared.payload, trait)
+        self._admit(subject)
+        measured = self._evaluate(payload, trait)
 
         def decide(_: Transaction, account: Account) -> Decision[Flags | None]:
-            if values is None:
+            if measured is None:
                 return self._failure(account, subject, queries=0, overfit=False)
-            low, high = prepared.low, prepared.high
-            if prepared.follows:
-                extremes = Extremes(values.min(axis=1), values.max(axis=1))
-                account, low, high = follow_bounds(
-                    prepared.training.mean(axis=1), low, high, extremes, account
+            with OPEN_GUARDS.silence():
+                after, verdicts = reports.confirm(
+                    measured, mark, subject.greater_is_better, self._settings, account
                 )
-            claims = Claims(prepared.training, low, high, mark, subject.greater_is_better)
-            found = _core.confirm_claims(
-                claims=claims,
-                holdout=values,
-                disclosure=disclosure,
-                beta=self._settings.beta,
-                account=account,
-            )
             return Decision(
-                found.verdicts,
-                found.account,
-                self._entry(found.verdicts, subject.kind, subject.description),
+                verdicts, after, self._entry(verdicts, subject.kind, subject.description)
             )
 
         return _unless_failed(self._publish(decide), subject)
@@ -253,7 +310,7 @@ class Custodian:
             released, after, entry = decide(ledger, before)
             if after is None or entry is None:
                 return released
-            if not self._has_released:
+            if choice is not None and not self._has_released:
                 families.enter(ledger, choice, before.nats)
             ledger.append(after, entry)
         self._has_released = True
@@ -261,24 +318,28 @@ class Custodian:
 
     def _of(self, trait: Trait) -> _Sides:
         whole = self._sides[None]
-        if trait is None or whole.train.data.y.ndim == 1:
+        if trait is None or whole.holdout.data.y.ndim == 1:
             if trait is not None:
-                whole.train.data.trait(trait)  # Only to refuse a name that is not the target's.
+                # Only to refuse a name that is not the target's.
+                (self.train or whole.holdout.data).trait(trait)
             return whole
         if trait not in self._sides:
-            holdout = whole.holdout.data.trait(trait)
-            self._sides[trait] = _Sides(whole.train.trait(trait), holdout)
+            self._sides[trait] = whole.trait(trait)
         return self._sides[trait]
 
     @cached_property
-    def _choice(self) -> families.Choice:
-        return families.Choice.of(*self._digests, durable=self._ledger.path is not None)
+    def _choice(self) -> families.Choice | None:
+        if self.train is None:
+            return None
+        durable = self._ledger.path is not None
+        return families.Choice.of(Digests(self.train), self._holdout_digests, durable=durable)
 
     def _levels(
         self, ledger: Transaction, account: Account, sides: _Sides, shortlist: Shortlist
     ) -> Floats:
         """Return the growth that confirms each column, as a logarithm."""
         analysis, traits = sides.verdicts.analysis, len(self.training().data.traits)
+        assert self._choice is not None
         # `_publish` would enter the choice after this round, and its levels need it before.
         families.enter(ledger, self._choice, account.nats)
         family = families.load(
@@ -299,18 +360,14 @@ class Custodian:
         count, hits = len(verdicts), int(verdicts.sum())
         return Entry("confirm", subject, count, count, hits, analyst=self._analyst, model=model)
 
-    def _admit(self, subject: Subject, trait: Trait) -> Disclosure | None:
-        """Refuse what cannot be answered soundly. Return what else an answer would disclose."""
+    def _admit(self, subject: Subject) -> None:
+        """Refuse a model that has seen the holdout."""
         for fit in (fit for model in subject.models for fit in provenances(model)):
             if fit.includes(self._hold.holdout, self._hold.train):
                 raise ValueError(
                     "the model was fitted on rows of the holdout, so the holdout cannot judge it; "
                     "split first, and fit on the training set"
                 )
-        if not subject.discloses_label_counts:
-            return None
-        self._require_public(subject.kind)
-        return self._of(trait).label_counts
 
     def _failure(
         self, account: Account, subject: Subject, *, queries: int, overfit: bool
@@ -330,9 +387,10 @@ class Custodian:
 def _unless_failed(released: Result | None, subject: Subject) -> Result:
     if released is None:
         raise ValueError(
-            f"{subject.description} failed on rows of the holdout: it raised an error there, or a "
-            "prediction or target was not a finite number. The details would tell of those rows, "
-            "and this much has been charged. Make it handle any row, such as unseen levels and gaps"
+            f"{subject.description} failed on rows of the holdout: it raised an error there, a "
+            "value was not a finite number, or the rows leave the measure undefined, as an empty "
+            "slice does. The details would tell of those rows, and this much has been charged. "
+            "Make a model handle any row, such as unseen levels and gaps"
         )
     return released
 

@@ -6,7 +6,7 @@ With ids, each is the same in any order of rows. All are the same in any storage
 Digest      Covers                                   Used for
 =========== ======================================== ==============================
 people      ids or the count of rows; groups         a family's data, with `columns`
-outcomes    those, and the targets                   charging label counts once
+outcomes    those, and the targets                   `analysis`
 analysis    those, and the covariates                a family; finding its verdicts
 everything  those, and `columns` in order            replays
 view        the dataset as an object in this process a family, on a budget in memory
@@ -20,7 +20,6 @@ from ..data.features import Design, Tabular
 from ..data.table import Table
 from ..data.vectors import as_text, canonical
 from ..matrix.block import Dense
-from ..mechanisms.thresholdout import Disclosure
 from ..support.arrays import Array
 from ..support.caching import cached_property
 from ..support.hashing import digest, hash_labels, hash_numbers
@@ -66,13 +65,6 @@ class Digests:
     def outcomes(self) -> str:
         """The people and their targets."""
         return digest(self.people, np.sort(self._hash_vectors(self.data.targets.vectors())))
-
-    def label_counts(self) -> Disclosure:
-        """Describe the count of each of two labels.
-
-        Other people have other counts, and pay anew.
-        """
-        return Disclosure(f"label counts {self.outcomes}", len(self.data) + 1)
 
     @cached_property
     def analysis(self) -> str:

@@ -6,7 +6,6 @@ guard has the training set that they were made with.
 """
 
 import hashlib
-import json
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,9 +47,14 @@ class Reading(NamedTuple):
 
     guessed: bool  # it took text in a frame for numbers, where all of it spelled them
     widened: bool  # it cast a frame of bytes to the dtype of the target beside them
+    words: tuple[str, str] | None = None  # it left these in a .fam, which are now 0 and 1
 
     def apply(self, data: Dataset) -> Dataset:
         """Return the data as it was read."""
+        if self.words is not None:
+            return data.replace(
+                targets=data.targets._replace(values=np.take(self.words, data.y > 0))
+            )
         if not self.guessed:
             return data
         features, samples, y = data.features, data.samples, data.targets.values
@@ -109,10 +113,20 @@ def readings(data: Dataset) -> Iterator[Reading]:
     for widened in (False, True) if isinstance(data.features, Tabular) else (False,):
         for guessed in (False, True):
             yield Reading(guessed, widened)
+    if data.samples.sexes is not None and len(data.traits) == 1 and np.isin(data.y, (0, 1)).all():
+        for case, control in (("case", "control"), ("affected", "unaffected")):
+            for spell in (str.lower, str.title, str.upper):
+                yield Reading(False, False, (spell(control), spell(case)))
 
 
-def upgrade(ledger: Transaction, train: Dataset, given: Dataset, holdout: Dataset) -> None:
+def upgrade(ledger: Transaction, train: Dataset | None, given: Dataset, holdout: Dataset) -> None:
     """Migrate what can be. `given` is the holdout before it was matched to the training columns."""
+    if train is None:
+        if ledger.version == 1:
+            raise LedgerError(
+                f"thresholdout 0.1.0 made {ledger.name}; open it once with its training set"
+            )
+        return
     if ledger.version == 1:
         _upgrade_tables(ledger, train, given, holdout)
     if not _was_format_1(ledger):
@@ -203,7 +217,7 @@ def _upgrade_tables(ledger: Transaction, train: Dataset, given: Dataset, holdout
         )
     for table in ("terms", "studies", "verdicts", "replies"):
         ledger.execute(f"ALTER TABLE {table} RENAME TO format_1_{table}")
-    for column in ("analyst", "model"):
+    for column in ("analyst", "model", "forecasts"):
         ledger.execute(f"ALTER TABLE log ADD COLUMN {column} TEXT NOT NULL DEFAULT ''")
     ledger.start(terms)
 
@@ -221,11 +235,6 @@ def _upgrade_tables(ledger: Transaction, train: Dataset, given: Dataset, holdout
         families.enter(ledger, UNKNOWN, 0.0)
     elif account.nats > 0:
         families.enter(ledger, families.Choice.of(Digests(train), digests, durable=True), 0.0)
-    tallies = account.tallies
-    for trait in holdout.traits:
-        if charged := tallies.pop(f"label counts of {trait}", None):
-            tallies[Digests(holdout.trait(trait)).label_counts().name] = charged
-    ledger.execute("UPDATE log SET tallies = ? WHERE round = ?", json.dumps(tallies), account.round)
 
 
 def _move_verdicts(ledger: Transaction, train: Dataset, holdout: Dataset, trait: str) -> str:

@@ -29,7 +29,8 @@ LOG = """CREATE TABLE log (
     closed INTEGER NOT NULL, tallies TEXT NOT NULL,
     time REAL NOT NULL, event TEXT NOT NULL, subject TEXT NOT NULL,
     asked INTEGER NOT NULL, answered INTEGER NOT NULL, hits INTEGER NOT NULL,
-    value REAL, half_width REAL, analyst TEXT NOT NULL, model TEXT NOT NULL
+    value REAL, half_width REAL, analyst TEXT NOT NULL, model TEXT NOT NULL,
+    forecasts TEXT NOT NULL
 )"""
 OTHER_TABLES = (
     "CREATE TABLE terms (beta REAL NOT NULL, epsilon REAL, delta REAL)",
@@ -112,12 +113,13 @@ class Transaction:
 
         Each row of the log holds one, so this reads the last.
         """
+        last = "forecasts" if self.version == FORMAT else "''"
         row = self._db.execute(
             "SELECT round, nats, overfit_limit, query_limit, overfits_spent, queries_spent, "
-            "closed, tallies FROM log ORDER BY round DESC LIMIT 1"
+            f"closed, tallies, {last} FROM log ORDER BY round DESC LIMIT 1"
         ).fetchone()
         try:
-            round_, nats, overfit_limit, query_limit, overfits, queries, closed, tallies = row
+            round_, nats, overfit_limit, query_limit, overfits, queries, closed, *learnt = row
             return Account(
                 round=round_,
                 nats=nats,
@@ -126,7 +128,8 @@ class Transaction:
                 overfits_spent=overfits,
                 queries_spent=queries,
                 closed=bool(closed),
-                tallies=json.loads(tallies),
+                tallies=json.loads(learnt[0]),
+                forecasts=json.loads(learnt[1] or "{}"),
             )
         except (TypeError, ValueError, OverflowError):
             raise self.damaged() from None
@@ -143,8 +146,8 @@ class Transaction:
             account.closed,
             json.dumps(account.tallies),
             time.time(),
-            # A ledger that no guard has opened since format 1 has no analyst or model yet.
-            *(entry if self.version == FORMAT else entry[:-2]),
+            # A ledger that no guard has opened since format 1 lacks the last three columns.
+            *((*entry, json.dumps(account.forecasts)) if self.version == FORMAT else entry[:-2]),
         )
         self._db.execute(f"INSERT INTO log VALUES (?{', ?' * (len(row) - 1)})", row)
 

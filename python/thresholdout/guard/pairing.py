@@ -13,8 +13,17 @@ from ..support.text import counted, listed
 TOO_FEW, FEW = 10, 50
 
 
-def matched(train: Dataset, holdout: Dataset) -> Dataset:
+def matched(train: Dataset | None, holdout: Dataset) -> Dataset:
     """Return the holdout in the training set's order of columns and coding of alleles."""
+    if holdout.packing is not None and holdout.packing.own_scales:
+        raise ValueError(
+            "the holdout was packed with scales from its own rows; split first and then pack, "
+            "or use holdout.pack(like=train)"
+        )
+    if isinstance(holdout.features, Design) and holdout.features.unpacked:
+        holdout = holdout.replace(features=holdout.features.unpacked)
+    if train is None:
+        return holdout
     covariates = [
         part.samples.covariates.names if part.samples.covariates else []
         for part in (train, holdout)
@@ -28,13 +37,6 @@ def matched(train: Dataset, holdout: Dataset) -> Dataset:
         )
     if (train.groups is None) != (holdout.groups is None):
         raise ValueError("training and holdout must both have groups, or neither")
-    if holdout.packing is not None and holdout.packing.own_scales:
-        raise ValueError(
-            "the holdout was packed with scales from its own rows; split first and then pack, "
-            "or use holdout.pack(like=train)"
-        )
-    if isinstance(holdout.features, Design) and holdout.features.unpacked:
-        holdout = holdout.replace(features=holdout.features.unpacked)
     match train.features, holdout.features:
         case Tabular() as one, Tabular() as other:
             _require_same("columns", one.table.names, other.table.names)
@@ -60,14 +62,15 @@ def _require_same(what: str, one: list[str], other: list[str]) -> None:
         raise ValueError(f"training and holdout have different {what}: only one has {listed(odd)}")
 
 
-def require_enough(train: Dataset, holdout: Dataset) -> None:
+def require_enough(train: Dataset | None, holdout: Dataset) -> None:
     """Refuse sets that are too small to say anything, and warn of a holdout that says little."""
-    unit, trained, held = train.samples.unit_name, train.samples.units, holdout.samples.units
-    if min(trained, held) < TOO_FEW:
-        raise ValueError(
-            f"too few {unit}s to say anything: training has {trained} and the holdout {held}, "
-            f"and each needs {TOO_FEW} or more"
-        )
+    unit, held = holdout.samples.unit_name, holdout.samples.units
+    for name, part in (("holdout", holdout), ("training set", train)):
+        if part is not None and part.samples.units < TOO_FEW:
+            raise ValueError(
+                f"too few {unit}s to say anything: the {name} has {part.samples.units}, and needs "
+                f"{TOO_FEW} or more"
+            )
     if held < FEW:
         warnings.warn(
             f"the holdout has only {counted(held, unit)}, too few for a useful interval or a "

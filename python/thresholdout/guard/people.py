@@ -77,26 +77,26 @@ class Roster(ABC):
         return digest(self._blobs["salt"])
 
     @property
-    def split(self) -> tuple[float, int] | None:
-        """The share and the seed by which a study deals people who are new, if one has said."""
+    def split(self) -> tuple[float, float, int] | None:
+        """The shares and the seed by which a study deals people who are new, if one has said."""
         if "split" not in self._blobs:
             return None
         try:
-            share, seed = self._blobs["split"].split()
-            return float(share), int(seed)
+            share, reserve, seed = self._blobs["split"].split()
+            return float(share), float(reserve), int(seed)
         except ValueError:
             raise self._ledger.damaged() from None
 
     @split.setter
-    def split(self, rule: tuple[float, int]) -> None:
-        self._store("split", f"{rule[0]!r} {rule[1]}".encode())
+    def split(self, rule: tuple[float, float, int]) -> None:
+        self._store("split", " ".join(map(repr, rule)).encode())
 
     @abstractmethod
     def sides(self, parts: Sequence[Sketch]) -> Array:
         """Return `HELD`, `TRAINED` or `UNKNOWN` for the rows of some datasets, in turn."""
 
     @abstractmethod
-    def enrol(self, train: Sketch, holdout: Sketch, advice: str) -> None:
+    def enrol(self, train: Sketch | None, holdout: Sketch, advice: str) -> None:
         """Refuse another holdout, or a change of sides. Then record those who are new."""
 
     def _require_same_sides(self, train: Sketch | None, holdout: Sketch, advice: str) -> None:
@@ -199,11 +199,12 @@ class _LabelledPeople(Roster):
         return sides
 
     @override
-    def enrol(self, train: Sketch, holdout: Sketch, advice: str) -> None:
+    def enrol(self, train: Sketch | None, holdout: Sketch, advice: str) -> None:
         # Training rows from another source may have no ids.
-        labelled = train.data.samples.ids is not None or self._known_by == "groups"
-        self._require_same_sides(train if labelled else None, holdout, advice)
-        parts = [holdout, train] if labelled else [holdout]
+        if train is not None and train.data.samples.ids is None and self._known_by == "ids":
+            train = None
+        self._require_same_sides(train, holdout, advice)
+        parts = [holdout] if train is None else [holdout, train]
         for part, (_, name) in zip(parts, SIDES, strict=False):
             self._add(name, self._labels(part.data))
         for alias, hashes in self._aliases(parts).items():
@@ -234,10 +235,11 @@ class _NumberedRows(Roster):
         return np.where(hashes & np.uint64(one_in - 1) == 0, hashes, 0)
 
     @override
-    def enrol(self, train: Sketch, holdout: Sketch, advice: str) -> None:
+    def enrol(self, train: Sketch | None, holdout: Sketch, advice: str) -> None:
         # Two arrays each number their rows from 0, so only views of one can be compared.
-        related = train.data.samples.origin is holdout.data.samples.origin
-        parts, held = [holdout, train] if related else [holdout], holdout.data
+        if train is not None and train.data.samples.origin is not holdout.data.samples.origin:
+            train = None
+        parts, held = [holdout] if train is None else [holdout, train], holdout.data
         sequences = [
             f"sequence {digest(self._blobs['salt'], canonical(y))}" for y in held.targets.vectors()
         ]
@@ -247,7 +249,7 @@ class _NumberedRows(Roster):
                     "without ids it knows people by their row numbers and target, and these differ"
                 )
             return  # The same holdout, copied into an array of its own.
-        self._require_same_sides(train if related else None, holdout, advice)
+        self._require_same_sides(train, holdout, advice)
         for part, (_, name) in zip(parts, SIDES, strict=False):
             mask = self._mask(name, held.samples.origin.count)
             mask[: held.samples.origin.count] |= part.data.samples.mask()

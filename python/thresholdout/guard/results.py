@@ -9,7 +9,7 @@ import numpy as np
 
 from ..io.write import write_table
 from ..mechanisms.thresholdout import Releases
-from ..queries.base import Prepared
+from ..queries.base import Subject
 from ..stats.screen import STATISTICS, Screen
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
@@ -40,13 +40,13 @@ class Answers:
     ([True, False], 'x0')
     """
 
-    def __init__(self, releases: Releases, query: Prepared, files: Collection[Path] = ()) -> None:
+    def __init__(self, releases: Releases, subject: Subject, files: Collection[Path] = ()) -> None:
         self.files = files
         self._releases = releases
-        self._subject = query.subject
-        self._ratio = query.ratio
+        self._subject = subject
+        self._ratio = subject.ratio
         self.bounds = releases.low, releases.high
-        self.clipped = query.clipped
+        self.clipped = subject.clipped
 
     @property
     def value(self) -> Floats:
@@ -92,8 +92,17 @@ class Answers:
 
     @property
     def best(self) -> int:
-        """The place of the best value: the greatest, or for a loss the least."""
-        return int(np.nanargmax(self.value if self._subject.greater_is_better else -self.value))
+        """The place of the best: for models, the one with the best exact value on the holdout.
+
+        Other answers may mix echoes with holdout values, which are not comparable. Those are ranked
+        by the worst value that each may have on the holdout.
+        """
+        releases, greater = self._releases, self._subject.greater_is_better
+        if releases.leads.any():
+            return int(releases.leads.argmax())
+        is_mixed = 0 < self.overfit.sum() < self.answered.sum()
+        worst = releases.cell_low if greater else releases.cell_high
+        return int(np.nanargmax((worst if is_mixed else self.value) * (1 if greater else -1)))
 
     def __len__(self) -> int:
         """Return the number of queries."""
@@ -180,6 +189,8 @@ class Answers:
         ]
         if unanswered := int((~self.answered).sum()):
             facts.append(f"{unanswered:,} unanswered as the budget ran out")
+        if len(self) > 1 and self._releases.leads.any():
+            facts.append(f"and the best there is {self.names[self.best]!r}")
         table = text_table(
             {name: cells[:rows] for name, cells in self._columns().items()}, len(self)
         )

@@ -22,8 +22,10 @@ class SpotCheck(NamedTuple):
     cells: dict[str, str]  # by the hash of a person, a word for each column
 
     @staticmethod
-    def of(train: Dataset, account: str) -> "SpotCheck":
+    def of(train: Dataset | None, account: str) -> "SpotCheck":
         """Take a few evenly spaced rows and columns."""
+        if train is None:
+            return SpotCheck([], {})
         numbers = train.numeric
         spaced = numbers.variants.of(_spaced(numbers.width, COLUMNS)).tolist() if numbers else []
         names = _distinct(train, spaced)

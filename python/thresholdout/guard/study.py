@@ -1,7 +1,6 @@
 """The `Study`: a folder that keeps a split of some files, and the account of its holdout."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -9,27 +8,25 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.overlap import Sketch
 from ..data.response import Response
 from ..io.read import PathLike
-from ..io.write import STUDY_FILE
+from ..io.write import STUDY_FILE, write_table
 from ..queries.auc import AUC
-from ..queries.base import Query
-from ..queries.metrics import R2, Accuracy, SquaredError
+from ..queries.classes import Accuracy
+from ..queries.losses import R2, SquaredError
+from ..queries.measure import Measure
 from ..stats.polygenic import read_score
 from ..stats.regression import Regression
 from ..stats.screen import screen_one
-from ..support.arrays import Flags
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.hashing import digest
 from . import format_1, replays
 from .budget import Budget, Limit
-from .errors import LedgerError
-from .people import HELD, TRAINED, Roster
+from .choice import Choice
 from .results import Answers
-from .spot_check import SpotCheck
 from .study_file import LEDGER, StudyFile
+from .study_sides import Sides, current_file, deal, enrol, read_sides, require_accounts, roster_of
 from .thresholdout import Thresholdout
 
 MEASURES = {"r2": R2, "auc": AUC, "accuracy": Accuracy, "mse": SquaredError}
@@ -68,7 +65,8 @@ class Study:
         if not self.exists(folder):
             raise ValueError(f"{folder} is not a study; make one with: thresholdout study")
         self._file = StudyFile.load(self.folder)
-        self.budget = _open_account(self._file)
+        require_accounts(self._file)
+        self.budget = Budget(ledger=self._file.ledger)
         self.budget.files.update(self._file.inputs())
 
     @staticmethod
@@ -87,9 +85,11 @@ class Study:
     def create(
         cls,
         folder: PathLike,
-        files: PathLike | Sequence[PathLike],
+        files: PathLike | Sequence[PathLike] | None = None,
         *,
+        labels: PathLike | None = None,
         holdout: float | None = None,
+        reserve: float | None = None,
         seed: int | None = None,
         overfits: Limit = ...,
         queries: Limit = ...,
@@ -106,8 +106,11 @@ class Study:
             Where to keep it.
         files : path or list of paths
             As for `read`.
-        holdout, seed : optional
-            As for `Dataset.split`: 0.5 and 0 by default. A study's own cannot change.
+        labels : path
+            In place of `files`, a table of ids and labels, by which to judge `Predictions`. None of
+            its rows is for training, unless `holdout` is given.
+        holdout, reserve, seed : optional
+            As for `Dataset.split`: 0.5, none and 0 by default. A study's own cannot change.
         overfits, queries : int or None
             As for `Budget`.
         ledger : path, optional
@@ -130,43 +133,168 @@ class Study:
         """
         home = Path(folder).expanduser().resolve()
         path = None if ledger is None else Path(ledger).expanduser().resolve()
-        share = None if holdout is None else fraction(holdout, "holdout")
-        seed = None if seed is None else whole_number(seed, "seed")
-        sources = StudyFile.sources(files, options)
-        if cls.exists(home):
-            file = _current_file(home, path)
-            if share not in (None, file.share) or seed not in (None, file.seed):
-                raise ValueError(
-                    f"{folder} holds out {file.share:g} with seed {file.seed}, and its split is "
-                    "fixed"
-                )
-            earlier, file = file, file._replace(files=sources[0], options=sources[1])
-            is_new_split = False
-        else:
-            dealt = _split_of(path) or (0.5, 0)
-            rule = share or dealt[0], dealt[1] if seed is None else seed
-            earlier = file = StudyFile(*sources, *rule, path or home / LEDGER)
-            is_new_split = rule != dealt
+        if (files is None) == (labels is None):
+            raise ValueError("a study needs either files of data or a file of labels")
+        asked = {
+            name: check(given, name)
+            for name, check, given in (
+                ("holdout", fraction, holdout),
+                ("reserve", fraction, reserve),
+                ("seed", whole_number, seed),
+            )
+            if given is not None
+        }
+        sources = StudyFile.sources(files or labels, options)
+        earlier = current_file(home, path) if cls.exists(home) else None
+        roster = roster_of(path)
+        kept = earlier.split if earlier else None if roster is None else roster.split
+        usual = kept or (0.5 if labels is None else 1.0, 0.0, 0)
+        split = dict(zip(("holdout", "reserve", "seed"), usual, strict=True)) | asked
+        file = StudyFile(
+            *sources,
+            share=split["holdout"],
+            seed=int(split["seed"]),
+            ledger=earlier.ledger if earlier else path or home / LEDGER,
+            reserve=split["reserve"],
+            labels=labels is not None,
+        )
+        if earlier and file.split != earlier.split:
+            raise ValueError(
+                f"{folder} holds out {earlier.share:g} and reserves {earlier.reserve:g} with seed "
+                f"{earlier.seed}, and its split is fixed"
+            )
         data = file.read()
         for role, has in (("target", bool(data.traits)), ("groups", data.groups is not None)):
-            if role in earlier.options and not has:
+            if earlier and role in earlier.options and not has:
                 raise ValueError(f"{folder} was set up with --{role}, so give that again")
-        default = data.split(file.share, seed=file.seed)
-
-        home.mkdir(parents=True, exist_ok=True)
-        budget = Budget(overfits, queries, ledger=file.ledger)
         # Another split than the account's own is checked against it, and not mended.
-        train, held = default if is_new_split else _sides(data, default[1], budget)
-        Thresholdout(train, held, budget).release()
-        if path is not None and path != file.ledger:
-            shutil.move(file.ledger, path)
-        _save(file._replace(ledger=path or file.ledger), home, train)
+        sides = deal(data, file, by_account=file.split == usual)
+        home.mkdir(parents=True, exist_ok=True)
+        enrol(sides, file, home, Budget(overfits, queries, ledger=file.ledger), move_to=path)
         return cls(home)
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return read_sides(self._file, self.folder)
 
     @cached_property
     def guard(self) -> Thresholdout:
         """The guard of the holdout, on the study's account. Its first use reads the files."""
-        return _guard(self._file, self.folder, self.budget, self._analyst)
+        train, holdout, _ = self._sides
+        return Thresholdout(train, holdout, self.budget, analyst=self._analyst)
+
+    @cached_property
+    def reserved(self) -> Thresholdout | None:
+        """The guard of the reserved shard, if there is one. It has an account of its own."""
+        train, _, reserved = self._sides
+        if reserved is None:
+            return None
+        budget = Budget(ledger=self._file.reserved_ledger)
+        budget.files.update(self.budget.files)
+        return Thresholdout(train, reserved, budget, analyst=self._analyst)
+
+    def summary(self) -> str:
+        """Return the size of each side as text, with what the files' readers left out.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate().frame.to_csv("table.csv", index=False)
+        >>> print(th.Study.create("shown", "table.csv", target="x0", reserve=0.2).summary())
+        Training: Dataset(600 rows x 9 columns, target 'x0')
+        Holdout: 1,000 rows
+        Reserved: 400 rows
+        """
+        train, holdout, reserved = self._sides
+        lines = (
+            [f"Holdout: {holdout}"]
+            if train is None
+            else [f"Training: {train}", f"Holdout: {len(holdout):,} rows"]
+        )
+        return "\n".join(
+            lines if reserved is None else [*lines, f"Reserved: {len(reserved):,} rows"]
+        )
+
+    def write_sides(self, path: PathLike) -> None:
+        """Write each row's id and side: "training", "holdout" or "reserved". It tells no label.
+
+        Parameters
+        ----------
+        path : path
+            Commas for .csv, and else tabs.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate().frame.to_csv("table.csv", index=False)
+        >>> th.Study.create("listed", "table.csv", target="x0").write_sides("sides.csv")
+        """
+        named = zip(("training", "holdout", "reserved"), self._sides, strict=True)
+        parts = {side: part for side, part in named if part is not None}
+        order = np.argsort(np.concatenate([part.rows for part in parts.values()]))
+        ids = np.concatenate(
+            [part.rows if part.ids is None else part.ids for part in parts.values()]
+        )
+        sides = np.repeat(list(parts), [len(part) for part in parts.values()])
+        write_table(path, {"id": ids[order], "side": sides[order]}, self.budget.files)
+
+    def select(self, measure: Measure, *, trait: str | None = None) -> Choice:
+        """Call `select` on the holdout. The same measure of the same models replays for nothing.
+
+        Parameters
+        ----------
+        measure, trait
+            As for `Thresholdout.select`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import thresholdout as th
+        >>> pd.DataFrame({"id": range(400), "y": [0, 0, 0, 1] * 100}).to_csv("y.csv", index=False)
+        >>> study = th.Study.create("contest", labels="y.csv", reserve=0.3)
+        >>> models = {"no": th.Predictions([0] * 400), "yes": th.Predictions([1] * 400)}
+        >>> study.select(th.Accuracy(models)).name
+        'no'
+        """
+        return self.guard.select(measure, trait=trait, replay=replays.COMMAND)
+
+    def query(self, measure: Measure, *, trait: str | None = None) -> Answers:
+        """Call `query` on the holdout. The same measure of the same models replays for nothing.
+
+        Parameters
+        ----------
+        measure, trait
+            As for `Thresholdout.query`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import thresholdout as th
+        >>> pd.DataFrame({"id": range(400), "y": [0, 0, 0, 1] * 100}).to_csv("y.csv", index=False)
+        >>> study = th.Study.create("asked", labels="y.csv")
+        >>> bool(study.query(th.Accuracy(th.Predictions([0] * 400))).low[0] > 0.6)
+        True
+        """
+        return self.guard.query(measure, trait=trait, replay=replays.COMMAND)
+
+    def final(self, measure: Measure, *, trait: str | None = None) -> Answers:
+        """Call `final` on the reserved shard, or else on the holdout. Only a replay can follow it.
+
+        Parameters
+        ----------
+        measure, trait
+            As for `Thresholdout.final`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import thresholdout as th
+        >>> pd.DataFrame({"id": range(400), "y": [0, 0, 0, 1] * 100}).to_csv("y.csv", index=False)
+        >>> study = th.Study.create("ended", labels="y.csv")
+        >>> float(study.final(th.Accuracy(th.Predictions([0] * 400))))
+        0.75
+        """
+        return (self.reserved or self.guard).final(measure, trait=trait, replay=replays.COMMAND)
 
     @property
     def train(self) -> Dataset:
@@ -202,7 +330,8 @@ class Study:
         trait: str | None = None,
         export: PathLike | None = None,
         rescale: bool = False,
-    ) -> Answers:
+        select: bool = False,
+    ) -> Answers | Choice:
         """Judge polygenic scores on the holdout. Unchanged inputs replay for nothing.
 
         An AUC is of the score alone. The other measures judge a prediction of the target, which
@@ -224,10 +353,12 @@ class Study:
             Write the weights of the scores that are built, for `plink2 --score`.
         rescale : bool
             As for `read_score`.
+        select : bool
+            Tell only of the best score, which costs far less.
 
         Returns
         -------
-        Answers
+        Answers, or with `select` a Choice
 
         Examples
         --------
@@ -263,9 +394,11 @@ class Study:
             recipe += " alone"
         elif model.covariates is not None:
             model.names = [f"{name} + covariates" for name in model.names]
-        return self._replayed("score", MEASURES[measure](model), trait, measure, recipe)
+        return self._replayed("score", MEASURES[measure](model), trait, select, measure, recipe)
 
-    def validate(self, model: Regression, *, trait: str | None = None) -> Answers:
+    def validate(
+        self, model: Regression, *, trait: str | None = None, select: bool = False
+    ) -> Answers | Choice:
         """Ask for the R2 of each size of a regression. The same terms replay for nothing.
 
         Parameters
@@ -274,10 +407,12 @@ class Study:
             From `stepwise` on the training rows.
         trait : str, optional
             Needed if the study has several.
+        select : bool
+            Tell only of the best size, which costs far less.
 
         Returns
         -------
-        Answers
+        Answers, or with `select` a Choice
 
         Examples
         --------
@@ -288,12 +423,16 @@ class Study:
         >>> study.validate(th.stepwise(study.train)).best
         2
         """
-        return self._replayed("stepwise", R2(model.nested()), trait, model.terms)
+        return self._replayed("stepwise", R2(model.nested()), trait, select, model.terms)
 
-    def _replayed(self, command: str, query: Query, trait: str | None, *inputs: Any) -> Answers:
+    def _replayed(
+        self, command: str, query: Measure, trait: str | None, select: bool, *inputs: Any
+    ) -> Answers | Choice:
         """Ask under a key that names the command. Its answers return while the data is the same."""
         train = self.training_rows(trait)
         key = replays.COMMAND + digest(command, repr((train.traits, inputs)))
+        if select:
+            return self.guard.select(query, trait=trait, replay=f"{key} select")
         with self.budget.ledger.transaction() as ledger:
             format_1.adopt_replay(ledger, key, command, train, *inputs)
         return self.guard.query(query, trait=trait, replay=key)
@@ -301,91 +440,3 @@ class Study:
     def __repr__(self) -> str:
         """Name the folder, and tell what has been spent."""
         return f"Study({str(self.folder)!r}, {self.budget!r})"
-
-
-def _guard(file: StudyFile, folder: Path, budget: Budget, analyst: str | None) -> Thresholdout:
-    """Read a study's files, and guard its holdout. A study of format 1 is saved as format 2."""
-    data = file.read()
-    if file.format_1 is not None:
-        train, holdout = format_1.study_split(data, file.format_1, folder)
-    elif file.spot_check is not None and file.spot_check.agrees(data, file.account):
-        train, holdout = _sides(data, data.split(file.share, seed=file.seed)[1], budget)
-    else:
-        raise LedgerError(
-            f"the files of {folder} have changed: the same people have other values in "
-            "the same columns; if that is meant, run thresholdout study on it again"
-        )
-    guard = Thresholdout(train, holdout, budget, analyst=analyst)
-    if file.format_1 is not None:
-        _save(file, folder, train)
-    return guard
-
-
-def _roster(budget: Budget) -> Roster | None:
-    """Return an account's people, to read."""
-    with budget.ledger.transaction() as ledger:
-        return None if ledger.version == 1 else Roster.load(ledger)
-
-
-def _split_of(ledger: Path | None) -> tuple[float, int] | None:
-    """Return the share and the seed of the study that last used a ledger."""
-    roster = _roster(Budget(ledger=ledger)) if ledger is not None and ledger.exists() else None
-    return None if roster is None else roster.split
-
-
-def _open_account(file: StudyFile) -> Budget:
-    if not file.ledger.exists():
-        raise LedgerError(
-            f"{file.ledger} is missing, and a new one would restart the account; if it has moved, "
-            "run thresholdout study again with --ledger"
-        )
-    budget = Budget(ledger=file.ledger)
-    roster = _roster(budget)
-    if file.format_1 is None and (roster is None or roster.account_id != file.account):
-        raise LedgerError(
-            f"{file.ledger} holds another account than the study's, and would restart it"
-        )
-    return budget
-
-
-def _current_file(folder: Path, ledger: Path | None) -> StudyFile:
-    """Return an existing study's file in the present format, with its ledger where it is now."""
-    file = StudyFile.load(folder)
-    if ledger is not None and ledger != file.ledger and ledger.exists():
-        if file.ledger.exists():
-            raise LedgerError(
-                f"{folder} keeps its account in {file.ledger}, and cannot change to another"
-            )
-        file = file._replace(ledger=ledger)
-    budget = _open_account(file)
-    if file.format_1 is None:
-        return file
-    _guard(file, folder, budget, None).release()
-    return StudyFile.load(folder)
-
-
-def _save(file: StudyFile, folder: Path, train: Dataset) -> None:
-    with Budget(ledger=file.ledger).ledger.transaction() as ledger:
-        roster = Roster.load(ledger)
-        assert roster is not None
-        roster.split, account = (file.share, file.seed), roster.account_id
-    file._replace(account=account, spot_check=SpotCheck.of(train, account)).save(folder)
-
-
-def _sides(data: Dataset, default: Dataset, budget: Budget) -> tuple[Dataset, Dataset]:
-    """Split by the account: those whom it knows keep their side, and the rest go by `default`."""
-    held = default.samples.mask()[data.rows]
-    if roster := _roster(budget):
-        known = roster.sides([Sketch(data)])
-        was_held, was_trained = (_with_groups(known == side, data) for side in (HELD, TRAINED))
-        # A new group that has people from both sides goes by default, and the guard refuses it.
-        held = np.where(was_held == was_trained, held, was_held)
-    return data.split(holdout=held)
-
-
-def _with_groups(rows: Flags, data: Dataset) -> Flags:
-    """Extend a mask to the whole of each group that it touches."""
-    groups = data.samples.groups
-    return (
-        rows if groups is None else np.asarray((np.bincount(groups.codes, rows) > 0)[groups.codes])
-    )

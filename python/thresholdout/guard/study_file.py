@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..io.formats import parts
-from ..io.read import expand, read
+from ..io.read import expand, read, read_labels
 from ..io.write import STUDY_FILE, replacing
 from .errors import LedgerError
 from .spot_check import SpotCheck
@@ -26,10 +26,12 @@ class StudyFile(NamedTuple):
 
     files: list[Path]
     options: dict[str, Any]  # of `read`
-    share: float
+    share: float  # 1 if there are no training rows
     seed: int
     ledger: Path
-    account: str = ""  # which account the ledger must hold
+    reserve: float = 0.0
+    labels: bool = False  # whether the file is of labels alone
+    account: str = ""  # which accounts the ledgers must hold
     spot_check: SpotCheck | None = None
     format_1: dict[str, Any] | None = None  # the whole file, if 0.1.0 wrote it
 
@@ -69,7 +71,19 @@ class StudyFile(NamedTuple):
                     f"the study's file {path} is missing; if it has moved, run thresholdout study "
                     "again with its new place"
                 )
+        if self.labels:
+            return read_labels(self.files[0], **self.options)
         return read(self.files, **self.options)
+
+    @property
+    def split(self) -> tuple[float, float, int]:
+        """The shares that are held out and reserved, and the seed."""
+        return self.share, self.reserve, self.seed
+
+    @property
+    def reserved_ledger(self) -> Path:
+        """The account of the reserved shard, which lies beside the holdout's."""
+        return self.ledger.with_stem(f"{self.ledger.stem}.reserved")
 
     @staticmethod
     def load(folder: Path) -> "StudyFile":
@@ -102,6 +116,8 @@ class StudyFile(NamedTuple):
             columns, cells = stored["spot_check"]["columns"], dict(stored["spot_check"]["cells"])
             return study._replace(
                 ledger=located(dict(stored["ledger"])),
+                reserve=float(stored["split"]["reserve"]),
+                labels=bool(stored["labels"]),
                 account=str(stored["account"]),
                 spot_check=SpotCheck(list(map(str, columns)), {k: str(cells[k]) for k in cells}),
             )
@@ -128,7 +144,8 @@ class StudyFile(NamedTuple):
                 name: list(map(stored, value)) if name in ROLES else value
                 for name, value in self.options.items()
             },
-            "split": {"holdout": self.share, "seed": self.seed},
+            "labels": self.labels,
+            "split": {"holdout": self.share, "reserve": self.reserve, "seed": self.seed},
             "ledger": stored(self.ledger),
             "account": self.account,
             "spot_check": self.spot_check._asdict(),

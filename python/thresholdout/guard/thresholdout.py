@@ -5,14 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..mechanisms.reports import Measured
 from ..mechanisms.thresholdout import Settings
-from ..queries.base import Query
-from ..queries.rows import as_query
+from ..models.predictions import Predictions
+from ..queries import private
+from ..queries.base import MeanQuery, Payload, Query
+from ..queries.measure import Measure, Trial
+from ..queries.rows import Function, as_query
 from ..stats.screen import Screen
 from ..support.arrays import Floats
 from ..support.checks import number, whole_number
 from ..support.text import counted
 from .budget import Budget, current_user
+from .choice import Choice
 from .custodian import Custodian, Trait
 from .results import Answers, Confirmation
 
@@ -25,7 +30,7 @@ class Thresholdout:
     Parameters
     ----------
     train, holdout : Dataset
-        As from `Dataset.split`.
+        As from `Dataset.split`. To judge models or `Predictions` alone, `train` may be None.
     budget : Budget, optional
         The account to charge; by default a new one in memory, of 100 overfits.
     threshold, noise, step : float, optional
@@ -54,7 +59,7 @@ class Thresholdout:
 
     def __init__(
         self,
-        train: Dataset,
+        train: Dataset | None,
         holdout: Dataset,
         budget: Budget | None = None,
         *,
@@ -65,12 +70,12 @@ class Thresholdout:
         restart: bool = False,
         analyst: str | None = None,
     ) -> None:
-        if not (isinstance(train, Dataset) and isinstance(holdout, Dataset)):
+        if not (isinstance(train, Dataset | None) and isinstance(holdout, Dataset)):
             raise TypeError("the training set and the holdout must each be a th.Dataset")
         if not isinstance(budget, Budget | None):
             raise TypeError(f"budget must be a th.Budget, not {budget!r}")
         self.budget = Budget() if budget is None else budget
-        self.budget.files.update(train.files, holdout.files)
+        self.budget.files.update(() if train is None else train.files, holdout.files)
         self._held: Custodian | None = Custodian(
             train,
             holdout,
@@ -87,8 +92,13 @@ class Thresholdout:
 
     @property
     def train(self) -> Dataset:
-        """The training set."""
+        """The training set. It is an error if there is none."""
         return self._custodian.training().data
+
+    @property
+    def traits(self) -> list[str]:
+        """The names of the targets."""
+        return self._custodian.traits
 
     @property
     def holdout_rows(self) -> int:
@@ -114,6 +124,8 @@ class Thresholdout:
         replay: str | None = None,
     ) -> Answers:
         """Answer a query, with its guess if the holdout agrees and else with a noisy holdout value.
+
+        To choose among models, `select` costs far less.
 
         Parameters
         ----------
@@ -150,21 +162,88 @@ class Thresholdout:
         >>> round(float(answer), 1)
         0.7
         """
-        prepared = as_query(query, bounds).prepare(self._custodian.training(trait))
-        if guess is not None:
-            expected = prepared.expected
-            prepared = prepared._replace(
-                expected=expected._replace(guess=_guesses(guess, len(expected.mean)))
-            )
-        releases = self._custodian.answer(prepared, trait, key=replay)
-        return Answers(releases, prepared, self.budget.files)
+        return self._answer(as_query(query, bounds), trait, guess=guess, key=replay)
 
-    def final(self, query: Any, *, bounds: Any = None, trait: Trait = None) -> Answers:
+    def _answer(
+        self,
+        query: Query,
+        trait: Trait,
+        *,
+        guess: Any = None,
+        key: str | None = None,
+        exactly: bool = False,
+    ) -> Answers:
+        custodian = self._custodian
+        if isinstance(query, Measure):
+            trial = self._trial(query, trait)
+            if not (custodian.is_private and private.is_mean_of_rows(trial)):
+                if guess is not None:
+                    guesses = _guesses(guess, len(trial.foreseen.guess))
+                    foreseen = trial.foreseen._replace(guess=guesses, fair_guesses=True)
+                    trial = trial._replace(foreseen=foreseen)
+                releases = custodian.answer_models(trial, trait, exactly=exactly, key=key)
+                return Answers(releases, trial.subject, self.budget.files)
+            prepared = private.published(trial, custodian.training(trait))
+        else:
+            assert isinstance(query, MeanQuery)
+            prepared = query.prepare(custodian.training(trait))
+        if guess is not None:
+            guesses = _guesses(guess, len(prepared.expected.mean))
+            prepared = prepared._replace(expected=prepared.expected._replace(guess=guesses))
+        releases = custodian.answer_means(prepared, trait, exactly=exactly, key=key)
+        return Answers(releases, prepared.subject, self.budget.files)
+
+    def _trial(self, measure: Measure, trait: Trait, *, paired: bool = True) -> Trial:
+        trial = measure.prepare(self._custodian.context(trait), paired=paired)
+        for model in trial.subject.models:
+            self.budget.files.update(model.files if isinstance(model, Predictions) else ())
+        return trial
+
+    def select(self, measure: Measure, *, trait: Trait = None, replay: str | None = None) -> Choice:
+        """Choose the model that does best on the holdout, and give its value with an interval.
+
+        The pick is the one that a plain holdout would make. Nothing is told of the other models, so
+        choosing among hundreds costs about as much as three queries.
+
+        Parameters
+        ----------
+        measure : measure
+            Such as `AUC(models)`. With `baseline=`, the best must lead that model by one standard
+            error of their difference. If it does not, only that is told, and no overfit is spent.
+        trait, replay
+            As for `query`.
+
+        Returns
+        -------
+        Choice
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> guard = th.Thresholdout(*th.simulate(binary=True).split())
+        >>> one, both = th.Linear([1], columns=[0]), th.Linear([1, 1], columns=[0, 1])
+        >>> guard.select(th.AUC({"one": one, "both": both})).name
+        'both'
+        >>> choice = guard.select(th.AUC(one, baseline=both))
+        >>> choice.improved, choice.model is both
+        (False, True)
+        """
+        if not isinstance(measure, Measure):
+            raise TypeError(
+                f"select takes a measure of models, such as th.AUC(models), not {measure!r:.60}"
+            )
+        trial, challenged = self._trial(measure, trait, paired=False), measure.baseline is not None
+        releases = self._custodian.select(trial, trait, challenged=challenged, key=replay)
+        return Choice(releases, trial, self.budget.files)
+
+    def final(
+        self, query: Any, *, bounds: Any = None, trait: Trait = None, replay: str | None = None
+    ) -> Answers:
         """Give exact holdout values, for the last figure of a study. This closes the account.
 
         Parameters
         ----------
-        query, bounds, trait
+        query, bounds, trait, replay
             As for `query`.
 
         Returns
@@ -179,10 +258,7 @@ class Thresholdout:
         >>> guard.final(th.R2(th.stepwise(train))).source.tolist(), guard.budget.remaining
         (['holdout'], 0)
         """
-        prepared = as_query(query, bounds).prepare(self._custodian.training(trait))
-        return Answers(
-            self._custodian.answer(prepared, trait, exactly=True), prepared, self.budget.files
-        )
+        return self._answer(as_query(query, bounds), trait, key=replay, exactly=True)
 
     def confirm(
         self, claim: Any, *, than: float | None = None, bounds: Any = None, trait: Trait = None
@@ -219,16 +295,21 @@ class Thresholdout:
                 )
             return self._confirm_columns(claim, trait)
         query = as_query(claim, bounds)
-        prepared = query.prepare_claims(self._custodian.training(trait))
+        payload: Payload[Measured]
+        if isinstance(query, Measure):
+            subject, _, payload, _ = self._trial(query, trait)
+        elif isinstance(query, Function):
+            subject, payload = query.prepare_claims(self._custodian.training(trait))
+        else:
+            raise TypeError(f"to confirm columns, pass the columns themselves and not {query.kind}")
         if than is None and query.neutral is None:
             raise ValueError(
                 "say what must be beaten: a baseline= in the measure, or than= a value"
             )
-        verdicts = self._custodian.confirm_claims(
-            prepared, number(query.neutral if than is None else than, "than"), trait
-        )
+        mark = number(query.neutral if than is None else than, "than")
+        verdicts = self._custodian.confirm_claims(subject, payload, mark, trait)
         return Confirmation(
-            np.arange(len(verdicts)), prepared.subject.names(), verdicts, None, self.budget.files
+            np.arange(len(verdicts)), subject.names(), verdicts, None, self.budget.files
         )
 
     def _confirm_columns(self, chosen: Any, trait: Trait) -> Confirmation:
@@ -294,4 +375,6 @@ def _guesses(guess: Any, count: int) -> Floats:
             f"guess must be a number, or one for each of {count:,} queries, not shape "
             f"{values.shape}"
         )
+    if not np.isfinite(values).all():
+        raise ValueError("a guess is not a finite number")
     return np.full(count, values)

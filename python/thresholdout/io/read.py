@@ -173,6 +173,37 @@ def read(
     return data.replace(unmatched=joiner.unmatched, notes=list(dict.fromkeys(notes)), files=files)
 
 
+def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
+    """Read a table whose first column has the ids, unless a title or `layout` says otherwise."""
+    source = read_source(expand(path), layout)
+    if not isinstance(source.values, Table):
+        return source._replace(values=Table.of(source.values)), layout
+    if source.ids is None and len(source.values.names) > 1:
+        layout = layout._replace(ids=source.values.names[0])
+        source = read_source([path], layout)
+    return source, layout
+
+
+def read_labels(path: PathLike, target: Any = None, **options: Any) -> Dataset:
+    """Read a table of ids and labels, with the options of `read`. It needs no other column."""
+    layout = Layout(
+        options.get("ids"),
+        sep=_separator(options.get("sep")),
+        header=_header(options.get("header", "infer")),
+        sheet=options.get("sheet"),
+        decimal=options.get("decimal"),
+        na_values=[str(cell) for cell in np.atleast_1d(options.get("na_values", ()))],
+    )
+    source, layout = read_by_id(Path(path), layout)
+    used = {name.casefold() for role in ("groups", "drop") for name in _names_in(options.get(role))}
+    names = [name for name in source.values.names if name.casefold() not in used]
+    if target is None and len(names) != 1:
+        raise ValueError(f"{path} has the columns {listed(names)}; name the labels with --target")
+    options["ids"] = layout.ids
+    data = read(path, target or names[0], **options)
+    return data if data.shape[1] else data.replace(features=None)
+
+
 def expand(path: PathLike | Sequence[PathLike]) -> list[Path]:
     """Return the files that a path, a PLINK prefix, a pattern or a list of them names."""
     paths: list[Path] = []

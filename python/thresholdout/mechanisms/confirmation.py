@@ -7,16 +7,6 @@ import numpy as np
 from ..support.arrays import Floats, Indices
 
 
-class Claims(NamedTuple):
-    """Claims that the population's mean of some values is better than `mark`."""
-
-    training: Floats  # for each claim, one value a training unit
-    low: Floats
-    high: Floats
-    mark: float
-    greater_is_better: bool
-
-
 class Family(NamedTuple):
     """The tests of every column against every trait, on one choice of people and covariates."""
 

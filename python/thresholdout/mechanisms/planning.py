@@ -32,6 +32,8 @@ def plan(
     overfits: int = 0,
     half_width: float | None = None,
     batches: int = 1,
+    select: int | None = None,
+    selections: int = 0,
     beta: float = 0.05,
 ) -> Plan:
     """Foresee the half-width that a holdout will give, or the rows that a half-width needs.
@@ -48,6 +50,11 @@ def plan(
         The half-width that is wanted, for a query in [0, 1].
     batches : int
         The number of calls that those answers take.
+    select : int, optional
+        Plan for `Thresholdout.select` among this many models, by accuracy; 1 is a query about one.
+        By default the plan is for a function or a column.
+    selections : int
+        The selections among as many models that come first.
     beta : float
         The chance that any interval fails.
 
@@ -61,6 +68,8 @@ def plan(
     >>> import thresholdout as th
     >>> round(th.plan(rows=10_000).half_width, 3)
     0.032
+    >>> round(th.plan(rows=10_000, select=200).half_width, 3)
+    0.023
     """
     if (rows is None) == (half_width is None):
         raise ValueError("give either rows or half_width")
@@ -70,10 +79,17 @@ def plan(
         overfits=whole_number(overfits, "overfits"),
         batches=whole_number(batches, "batches", 1),
     )
+    models = 1 if select is None else whole_number(select, "select", 1)
+    account = _core.foresee_selections(
+        count=whole_number(selections, "selections"), models=models, account=account
+    )
     settings = Settings(fraction(beta, "beta"), seed=0)
     half, quarter, low, high = np.array([[0.5], [0.25], [0.0], [1.0]])
 
     def width(count: int) -> float:
+        if select is not None:
+            errors = _core.foreseen_errors(models=models, beta=settings.beta, account=account)
+            return min(errors / count**0.5, 1.0) / 2
         expected, observed = (
             Expected(half, quarter, low, high, count),
             Observed(half, None, count, 0.0),

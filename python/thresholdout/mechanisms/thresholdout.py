@@ -1,6 +1,6 @@
 """Thresholdout, and exact answers. Rust reads each of these classes field by field."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,13 +21,6 @@ class Expected(NamedTuple):
     counts: Floats | None = None  # of the units that have a value, if some have none
 
 
-class Extremes(NamedTuple):
-    """The least and the greatest of each query's values on the holdout."""
-
-    least: Floats
-    greatest: Floats
-
-
 class Observed(NamedTuple):
     """What the holdout says of the same batch. It must go nowhere but into a mechanism."""
 
@@ -36,14 +29,6 @@ class Observed(NamedTuple):
     units: int
     rounding: float  # a bound on the error of a mean, as a share of the query's range
     counts: Floats | None = None  # of the units that have a value, if some have none
-    extremes: Extremes | None = None  # if the bounds are to follow the holdout
-
-
-class Disclosure(NamedTuple):
-    """A fact about the holdout that a release gives away beside its answers. It is charged once."""
-
-    name: str
-    outcomes: int  # how many values the fact could have had
 
 
 class Settings(NamedTuple):
@@ -67,11 +52,19 @@ class Releases(NamedTuple):
     rate: Floats  # by which the cell must widen to hold the population's
     low: Floats  # the query's bounds
     high: Floats
+    leads: Flags  # for models, which has the best value on the holdout
+
+    @staticmethod
+    def unanswered(count: int) -> "Releases":
+        """Return a batch of which nothing is released."""
+        value, *rest = np.full((6, count), np.nan)
+        return Releases._make([value, np.zeros(count, bool), *rest, np.zeros(count, bool)])
 
     def followed_by(self, start: int, rest: "Releases") -> "Releases":
         """Return the first `start` answers, and then the `rest`."""
+        first = self._replace(leads=self.leads & ~rest.leads.any())
         return Releases._make(
-            np.concatenate([own[:start], more]) for own, more in zip(self, rest, strict=True)
+            np.concatenate([own[:start], more]) for own, more in zip(first, rest, strict=True)
         )
 
     def intervals(self) -> tuple[Floats, Floats]:
@@ -87,6 +80,13 @@ class Answered(NamedTuple):
     releases: Releases
     half_width: float  # a typical one, for the log
 
+    @staticmethod
+    def of(found: "_core.Answered", low: Floats, high: Floats) -> "Answered":
+        """Name what the core has released about queries with these bounds."""
+        cell, leads = (found.cell_low, found.cell_high), np.zeros(len(low), bool)
+        releases = Releases(found.value, found.overfit, *cell, found.rate, low, high, leads)
+        return Answered(found.account, releases, found.half_width)
+
 
 def answer(
     kind: str,
@@ -95,18 +95,12 @@ def answer(
     settings: Settings,
     account: Account,
     *,
-    disclosure: Disclosure | None = None,
     exactly: bool = False,
 ) -> Answered:
     """Answer a batch by Thresholdout; or `exactly`, which closes the account.
 
     Queries of one `kind` share the counts that set thresholds and charges.
     """
-    if observed.extremes is not None:
-        account, low, high = follow_bounds(
-            expected.mean, expected.low, expected.high, observed.extremes, account
-        )
-        expected = expected._replace(low=low, high=high)
     if expected.counts is not None or observed.counts is not None:
         counted = _core.count_values(
             training=_counts(expected),
@@ -120,50 +114,19 @@ def answer(
         kind=kind,
         expected=expected,
         observed=observed,
-        disclosure=disclosure,
         settings=settings,
         account=account,
         exactly=exactly,
     )
-    releases = Releases(
-        found.value,
-        found.overfit,
-        found.cell_low,
-        found.cell_high,
-        found.rate,
-        expected.low,
-        expected.high,
-    )
-    return Answered(found.account, releases, found.half_width)
+    return Answered.of(found, expected.low, expected.high)
 
 
-def follow_bounds(
-    centre: Floats, low: Floats, high: Floats, extremes: Extremes, account: Account
-) -> tuple[Account, Floats, Floats]:
-    """Double each bound until no holdout value passes it, and charge for that."""
-    found = _core.follow_bounds(
-        centre=centre,
-        low=low,
-        high=high,
-        least=extremes.least,
-        greatest=extremes.greatest,
-        account=account,
-    )
-    return found.account, found.low, found.high
-
-
-Part = TypeVar("Part", Expected, Observed, Extremes)
+Part = TypeVar("Part", Expected, Observed)
 
 
 def tail(part: Part, start: int) -> Part:
     """Return what is said of the queries from `start` on."""
-
-    def cut(field: Any) -> Any:
-        if isinstance(field, Extremes):
-            return tail(field, start)
-        return field[start:] if isinstance(field, np.ndarray) else field
-
-    return type(part)._make(map(cut, part))
+    return type(part)._make(own[start:] if isinstance(own, np.ndarray) else own for own in part)
 
 
 def _counts(part: Expected | Observed) -> Floats:

@@ -1,7 +1,8 @@
 """What the library's own models have in common."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -122,6 +123,29 @@ class Model(ABC):
         scores = self.scores(X if isinstance(X, Dataset) else Dataset(X), None)
         return scores[:, 0] if self.single else scores
 
+    def one(self, at: int) -> Self:
+        """Return one of several scores, as a model of its own.
+
+        Parameters
+        ----------
+        at : int
+            Its place in `names`.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.Linear([[1, 2], [0, 1]]).one(1).predict([[1, 1]]).tolist()
+        [3.0]
+        """
+        own = copy.copy(self)
+        own.names, own.single = [self.names[at]], True
+        if self.covariates is not None:
+            own.covariates = self.covariates._replace(effects=self.covariates.effects[:, [at]])
+        if self.out_of_fold is not None:
+            own.out_of_fold = self.out_of_fold._replace(scores=self.out_of_fold.scores[:, [at]])
+        own._keep(at)  # noqa: SLF001 (it is of this very class)
+        return own
+
     def scores(self, data: Dataset, preprocessor: Preprocessor | None) -> Floats:
         """Return one column for each score. The preprocessor supplies what the model lacks."""
         scores = self._column_scores(*self.inputs.locate(data, preprocessor), preprocessor)
@@ -135,6 +159,10 @@ class Model(ABC):
         if self.out_of_fold is not None and self.out_of_fold.rows == OutOfFold.digest_of(train):
             return self.out_of_fold.scores
         return self.scores(train.data, train.preprocessor)
+
+    @abstractmethod
+    def _keep(self, at: int) -> None:
+        """Drop the coefficients of all scores but one."""
 
     @abstractmethod
     def _column_scores(

@@ -64,6 +64,13 @@ class Linear(Model):
         return f"{type(self).__name__}({len(self.names)} over {len(self.columns):,} columns)"
 
     @override
+    def _keep(self, at: int) -> None:
+        used = np.flatnonzero(self.weights[:, at])
+        self.inputs = self.inputs._replace(columns=self.columns[used])
+        self.weights, self.intercept = self.weights[used][:, [at]], self.intercept[[at]]
+        self.fill = None if self.fill is None else self.fill[used]
+
+    @override
     def _column_scores(
         self, design: Design, columns: Indices, preprocessor: Preprocessor | None
     ) -> Floats:

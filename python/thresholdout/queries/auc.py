@@ -1,124 +1,157 @@
 """The area under the ROC curve."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from typing_extensions import override
 
-from ..data.preprocessor import Encoded, Training
-from ..matrix.sums import DOUBLE_ROUNDING
-from ..mechanisms.confirmation import order_of_play
-from ..mechanisms.thresholdout import Expected, Observed
-from ..models.adapters import Predictors
-from ..support.arrays import Flags, Floats
-from .base import Prepared, PreparedClaims, Subject
-from .measure import Measure, less_baseline, require_numbers
+from ..mechanisms.reports import Estimand, Term
+from ..models.adapters import Context
+from ..support.arrays import Array, Flags, Floats, Indices
+from .measure import Measure
+from .rules import Rule, Truth
+
+# A block has the root of the rarer label's count, over this, of its rows; for a pair of models,
+# over the second. Larger blocks waste fewer pairs, but each bet on them risks more. These gave
+# the narrowest intervals from 1,000 to 25,000 rows.
+BLOCK_DIVISORS = (12, 18)
+# With groups, a block has the root of their count over this.
+GROUP_DIVISOR = 8
 
 
-class Ranking(NamedTuple):
-    """Models whose scores rank rows."""
-
-    predictors: Predictors
-    paired: bool
-
-    def scores(self, rows: Encoded) -> tuple[Floats, Flags]:
-        """Return each model's scores, and which rows have the higher label."""
-        scores = self.predictors.predict(rows)
-        require_numbers(scores)
-        return scores, rows.response.is_positive(rows.data.y)
-
-
-class AllPairs(NamedTuple):
-    """The payload of a query."""
-
-    ranking: Ranking
-
-    def evaluate(self, rows: Encoded) -> Observed:
-        """Return each model's AUC. Its sample size is the count of the rarer label."""
-        scores, positive = self.ranking.scores(rows)
-        units = int(min(positive.sum(), (~positive).sum()))
-        wins = _placements(scores, positive) if units else np.zeros((1, scores.shape[1]))
-        return Observed(
-            less_baseline(wins, self.ranking.paired).mean(axis=0), None, units, DOUBLE_ROUNDING
-        )
+def _beaten(own: Array, others: Array, weights: Floats | None) -> Floats:
+    """Return, for each score, the weight of the others that it beats. A tie counts half."""
+    if weights is None:
+        ordered, below = np.sort(others), np.arange(len(others) + 1.0)
+    else:
+        order = np.argsort(others)
+        ordered, below = others[order], np.append(0, np.cumsum(weights[order]))
+    return (
+        below[ordered.searchsorted(own, "left")] + below[ordered.searchsorted(own, "right")]
+    ) / 2
 
 
-class MatchedPairs(NamedTuple):
-    """The payload of claims."""
+def _within(scores: Floats, positive: Flags, weights: Floats, blocks: Indices) -> Floats:
+    """Return, for each block, the weight of its pairs that are in order, and of all its pairs."""
+    count, ranks = int(blocks.max()) + 1, np.unique(scores, return_inverse=True)[1]
+    keys = blocks * len(scores) + ranks
+    ones, zeros = (np.bincount(blocks, weights * own, count) for own in (positive, ~positive))
+    beaten = _beaten(keys[positive], keys[~positive], weights[~positive])
+    beaten -= (np.cumsum(zeros) - zeros)[blocks[positive]]
+    return np.array(
+        [np.bincount(blocks[positive], weights[positive] * beaten, count), ones * zeros]
+    )
 
-    ranking: Ranking
 
-    def evaluate(self, rows: Encoded) -> Floats:
-        """Return each model's outcome on independent pairs."""
-        return _matched(*self.ranking.scores(rows), self.ranking.paired)
+@dataclass(frozen=True)
+class Ranking(Rule):
+    """The mean, over some labels, of the chance that a row with the label outscores one without."""
+
+    labels: tuple[int, ...]
+
+    def _sides(self, predicted: Array, truth: Truth) -> list[tuple[Floats, Flags]]:
+        """Return each label's scores, and which rows have it."""
+        if predicted.ndim == 1:
+            return [(predicted, truth.positive)]
+        return [(predicted[:, label], truth.places == label) for label in self.labels]
+
+    @override
+    def value(self, predicted: Array, baseline: Array | None, truth: Truth) -> float:
+        areas = []
+        for scores, positive in self._sides(predicted, truth):
+            ones, zeros = np.flatnonzero(positive), np.flatnonzero(~positive)
+            if len(ones) and len(zeros):
+                if truth.weights is None:
+                    # In order, each search starts where the last ended.
+                    won = _beaten(np.sort(scores[ones]), scores[zeros], None).sum()
+                else:
+                    beaten = _beaten(scores[ones], scores[zeros], truth.weights[zeros])
+                    won = np.vecdot(truth.weights[ones], beaten)
+                areas.append(won / truth.total(positive) / truth.total(~positive))
+        value = float(np.mean(areas)) if areas else math.nan
+        return value if baseline is None else value - self.value(baseline, None, truth)
+
+    @override
+    def influence(self, predicted: Array, truth: Truth) -> Floats:
+        """Return DeLong's parts (Biometrics, 1988)."""
+        weights = np.ones(len(truth.y)) if truth.weights is None else truth.weights
+        sides = [(s, own) for s, own in self._sides(predicted, truth) if 0 < own.sum() < len(own)]
+        parts = np.zeros(len(weights))
+        for scores, positive in sides:
+            for sign, own in ((1, positive), (-1, ~positive)):
+                shares = _beaten(scores[own], scores[~own], weights[~own]) / weights[~own].sum()
+                mean = np.average(shares, weights=weights[own])
+                parts[own] += sign * (shares - mean) / weights[own].sum()
+        return truth.by_unit(parts / len(sides))
+
+    @override
+    def estimand(
+        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+    ) -> Estimand:
+        paired, terms = baseline is not None, []
+        others = self._sides(predicted if baseline is None else baseline, truth)
+        for (scores, positive), (other, _) in zip(
+            self._sides(predicted, truth), others, strict=True
+        ):
+            blocks = _blocks(positive, truth, order, paired=paired)
+            top, bottom = _pairs(scores, positive, truth, blocks)
+            top = top - _pairs(other, positive, truth, blocks)[0] if paired else top
+            if truth.is_plain:
+                top, bottom = top / np.maximum(bottom, 1), np.minimum(bottom, 1)
+            limits, greatest = self.range(paired=paired), 1.0 if truth.is_plain else None
+            top = top.clip(limits[0] * bottom, bottom)  # Sums of weights are rounded.
+            terms.append(Term(top, bottom, limits, greatest, 1 / len(self.labels)))
+        return Estimand(terms)
+
+
+def _blocks(positive: Flags, truth: Truth, order: Indices, *, paired: bool) -> Indices:
+    """Deal the rows into blocks, which are the independent units."""
+    if truth.groups is not None:
+        size = max(round(math.sqrt(truth.units) / GROUP_DIVISOR), 2)
+        return np.asarray(order[truth.groups] % max(truth.units // size, 1))
+    # Given the labels, the rows of each are still independent. So each block gets some of both.
+    sides = [order[own[order]] for own in (positive, ~positive)]
+    rarer, blocks = min(map(len, sides)), np.empty(len(order), np.int64)
+    count = max(rarer // max(round(math.sqrt(rarer) / BLOCK_DIVISORS[paired]), 1), 1)
+    for rows in sides:
+        blocks[rows] = np.arange(len(rows)) % count
+    return blocks
+
+
+def _pairs(scores: Floats, positive: Flags, truth: Truth, blocks: Indices) -> Floats:
+    """Return `_within` for the pairs of independent rows: those of one group are left out."""
+    weights = np.ones(len(scores)) if truth.weights is None else truth.weights
+    pairs = _within(scores, positive, weights, blocks)
+    if truth.groups is not None:
+        block_of = np.empty(truth.units, np.int64)
+        block_of[truth.groups] = blocks
+        related = _within(scores, positive, weights, truth.groups)
+        pairs -= [np.bincount(block_of, own) for own in related]
+    return np.maximum(pairs, 0)
 
 
 class AUC(Measure):
     """The chance that a row with the higher label outscores one with the lower.
 
-    Its sample size is the count of the rarer label. A private or grouped guard refuses it.
+    With more labels it is the mean of each against the rest, as scikit-learn's `"ovr"`.
 
     Parameters
     ----------
-    model, baseline, columns, out_of_fold
+    model, baseline, weights, where, columns, out_of_fold
         As for `Accuracy`.
 
     Examples
     --------
     >>> import thresholdout as th
     >>> guard = th.Thresholdout(*th.simulate(binary=True).split())
-    >>> round(float(guard.query(th.AUC(th.Linear([1, 1], columns=[0, 1])))), 1)
+    >>> round(float(guard.final(th.AUC(th.Linear([1, 1], columns=[0, 1])))), 1)
     0.9
     """
 
     wants = "score"
 
-    def _ranking(self, train: Training) -> tuple[Subject, Ranking, Floats, Flags]:
-        if train.samples.groups is not None:
-            raise ValueError("AUC is no mean over rows, so a grouped guard cannot answer it")
-        train.response.require_binary("AUC")
-        adapted = self._adapt(train)
-        subject = self._subject(adapted)._replace(discloses_label_counts=True)
-        ranking = Ranking(adapted.predictors, self.is_paired)
-        return subject, ranking, adapted.training, train.response.is_positive(train.data.y)
-
     @override
-    def prepare(self, train: Training) -> Prepared:
-        subject, ranking, scores, positive = self._ranking(train)
-        wins, losses = (
-            less_baseline(_placements(scores, own), self.is_paired) for own in (positive, ~positive)
-        )
-        # DeLong's variance (Biometrics, 1988), scaled to one row of the rarer label.
-        units = min(len(wins), len(losses))
-        variance = units * (wins.var(axis=0) / len(wins) + losses.var(axis=0) / len(losses))
-        expected = Expected(wins.mean(axis=0), variance, *self._unit_bounds(len(variance)), units)
-        return Prepared(subject, expected, AllPairs(ranking))
-
-    @override
-    def prepare_claims(self, train: Training) -> PreparedClaims:
-        subject, ranking, scores, positive = self._ranking(train)
-        training = _matched(scores, positive, self.is_paired)
-        return PreparedClaims(
-            subject, training, *self._unit_bounds(len(training)), MatchedPairs(ranking)
-        )
-
-
-def _placements(scores: Floats, chosen: Flags) -> Floats:
-    """Return, for each chosen row and each model, the share of the other rows that it beats."""
-
-    def beaten(own: Floats, other: Floats) -> Floats:
-        order, other, counts = np.argsort(own), np.sort(other), np.empty(len(own))
-        counts[order] = other.searchsorted(own[order], "left") + other.searchsorted(
-            own[order], "right"
-        )
-        return counts / (2 * len(other))
-
-    return np.array([beaten(column[chosen], column[~chosen]) for column in scores.T]).T
-
-
-def _matched(scores: Floats, positive: Flags, paired: bool) -> Floats:
-    """Return each model's outcomes on one matching of the two labels: independent pairs."""
-    ones, zeros = (part[order_of_play(len(part))] for part in (scores[positive], scores[~positive]))
-    count = min(len(ones), len(zeros))
-    outcomes = (ones[:count] > zeros[:count]) + (ones[:count] == zeros[:count]) / 2
-    return np.ascontiguousarray(less_baseline(outcomes, paired).T)
+    def _rule(self, context: Context) -> Rule:
+        response = context.response
+        return Ranking((1,) if response.binary else tuple(range(len(response.labels))))

@@ -68,32 +68,20 @@ class Subject(NamedTuple):
     description: str = ""  # of the models, for the log
     models: tuple[Any, ...] = ()  # the user's own objects
     greater_is_better: bool = True
-    discloses_label_counts: bool = False
-
-
-class Prepared(NamedTuple):
-    """A batch of queries, ready for a custodian."""
-
-    subject: Subject
-    expected: Expected
-    payload: Payload[Observed]
     clipped: bool = False  # whether values may have been cut off at the bounds
     ratio: Ratio | None = None
 
 
-class PreparedClaims(NamedTuple):
-    """Values to bet on. Each array of values has one row a claim, and one column a unit."""
+class Prepared(NamedTuple):
+    """A batch of means, ready for a custodian."""
 
     subject: Subject
-    training: Floats
-    low: Floats
-    high: Floats
-    payload: Payload[Floats]  # gives the holdout's units, in the order of play
-    follows: bool = False  # whether the bounds must follow the holdout
+    expected: Expected
+    payload: Payload[Observed]
 
 
-class Query(ABC):
-    """One or more means of a bounded value for each row."""
+class Query:
+    """A question for a guard: a `MeanQuery`, or a `Measure` of models."""
 
     greater_is_better = True
     # The value that means "no difference", if there is one.
@@ -104,13 +92,13 @@ class Query(ABC):
         """The name of this kind of query."""
         return type(self).__name__
 
+
+class MeanQuery(Query, ABC):
+    """One or more means of a bounded value for each row, for the published Thresholdout."""
+
     @abstractmethod
     def prepare(self, train: Training) -> Prepared:
         """Give bounds, guesses and a payload, from the training rows alone."""
-
-    def prepare_claims(self, train: Training) -> PreparedClaims:
-        """Give the same query as claims that `confirm` can test."""
-        raise TypeError(f"to confirm columns, pass the columns themselves and not {self.kind}")
 
 
 def as_bounds(bounds: Any, count: int) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from ..matrix.sums import DOUBLE_ROUNDING, SINGLE_ROUNDING, Request, Sums
 from ..mechanisms.thresholdout import Expected, Observed
 from ..stats.association import standardised
 from ..support.arrays import Floats, Indices
-from .base import Prepared, Query, Ratio, Subject, as_bounds
+from .base import MeanQuery, Prepared, Ratio, Subject, as_bounds
 
 # In f32, less than this share of a column's variance is lost in the rounding.
 COLLINEAR = 1e-6
@@ -20,7 +20,7 @@ COLLINEAR = 1e-6
 COVARIATE_HEADROOM = 1.25
 
 
-class ColumnQuery(Query):
+class ColumnQuery(MeanQuery):
     """A query of every column, or of `columns`."""
 
     def __init__(self, columns: Any = None) -> None:
@@ -31,7 +31,7 @@ class ColumnQuery(Query):
         columns = None if self.columns is None else variants.resolve(self.columns)
         if columns is not None and not len(columns):
             raise ValueError("the list of columns is empty")
-        return columns, Subject(self.kind, partial(variants.of, columns))
+        return columns, Subject(self.kind, partial(variants.of, columns), clipped=True)
 
 
 def _observed(rows: Encoded, mean: Floats, square: Floats) -> Observed:
@@ -78,9 +78,7 @@ class Means(ColumnQuery):
         centre = np.ascontiguousarray(sums.centre)
         offset, square = _averages(sums, len(train))
         expected = Expected(centre + offset, square - offset**2, low, high, train.samples.units)
-        return Prepared(
-            subject, expected, ClippedMeans(columns, centre, offset, low, high), clipped=True
-        )
+        return Prepared(subject, expected, ClippedMeans(columns, centre, offset, low, high))
 
 
 class ClippedMeans(NamedTuple):
@@ -168,11 +166,9 @@ class Correlations(ColumnQuery):
         target = StandardTarget(train.y @ basis / len(train), y_scale, least, most, longest)
         payload = ClippedProducts(columns, centre, clip, slopes, scale, target, mean)
         return Prepared(
-            subject,
+            subject._replace(ratio=Ratio.of(train, 0.0, (-1, 1)).adjusted(train)),
             expected,
             payload,
-            clipped=True,
-            ratio=Ratio.of(train, 0.0, (-1, 1)).adjusted(train),
         )
 
 

@@ -1,45 +1,52 @@
 """Cost and calibration of one model, through the guard."""
 
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
-from ..data.preprocessor import Encoded, Training
-from ..models.adapters import Adapted
+from ..mechanisms.reports import Limits
+from ..models.adapters import Adapted, Context
 from ..stats.decisions import Prices, as_cutoffs, positives, quantile_bins
-from ..support.arrays import Array, Floats
+from ..support.arrays import Array
 from ..support.checks import whole_number
-from .base import as_bounds
-from .measure import Measure, Scored, bounds_with_headroom
-from .metrics import MEMORISED
-from .rows import RowQuery, RowValues
+from .measure import Measure, Question
+from .rules import UNBOUNDED, RatioRule, RowRatio, Rule, Truth
 
 
-class _OfOneModel(Measure, RowQuery):
+class _OfOneModel(Measure):
     wants = "expected"
 
-    def _adapt(self, train: Training) -> Adapted:
-        adapted = super()._adapt(train)
-        if adapted.training.shape[1] > 1:
+    @abstractmethod
+    def _rules(self, context: Context, training: Array | None) -> list[tuple[str, Rule]]:
+        """Name each answer that is wanted, given the model's predictions of the training rows."""
+
+    @override
+    def _questions(self, context: Context, adapted: Adapted, count: int) -> list[Question]:
+        if len(adapted.candidates) > 1:
             raise ValueError(f"{self.kind} takes one model, and no baseline")
-        return adapted
+        return [Question(name, rule, 0) for name, rule in self._rules(context, adapted.training[0])]
 
 
-class Priced(NamedTuple):
-    """The price of a row's error at each cutoff."""
+@dataclass(frozen=True)
+class Priced(RatioRule):
+    """The price of a row's error at a cutoff."""
 
-    cutoffs: Floats
+    cutoff: float
     prices: Prices
     positive: float | None
+    limits: Limits
+    scale: float
 
-    def apply(self, predicted: Array, rows: Encoded) -> Array:
-        """Return the value of each row."""
-        truth = positives(rows.data.y, rows.response, self.positive)[:, None]
-        called = predicted >= self.cutoffs
-        return np.where(
-            called, ~truth * self.prices.false_positive, truth * self.prices.false_negative
-        )
+    @override
+    def ratios(self, predicted: Array, truth: Truth) -> Iterator[RowRatio]:
+        real, called = positives(truth.y, truth.response, self.positive), predicted >= self.cutoff
+        false_positive, false_negative = self.prices
+        yield RowRatio(false_positive * (called & ~real) + false_negative * (real & ~called))
 
 
 class Cost(_OfOneModel):
@@ -47,7 +54,7 @@ class Cost(_OfOneModel):
 
     Parameters
     ----------
-    model, columns, out_of_fold
+    model, weights, where, columns, out_of_fold
         As for `Accuracy`, with one model.
     cutoffs : float or sequence of float
         One answer is given for each.
@@ -79,40 +86,42 @@ class Cost(_OfOneModel):
         **options: Any,
     ) -> None:
         super().__init__(model, **options)
-        self.rule = Priced(as_cutoffs(cutoffs), Prices.of(false_positive, false_negative), positive)
+        self.cutoffs, self.positive = as_cutoffs(cutoffs), positive
+        self.prices = Prices.of(false_positive, false_negative)
 
     @override
-    def _values(self, train: Training) -> RowValues:
-        adapted, cutoffs = self._adapt(train), self.rule.cutoffs
-        subject = self._subject(adapted, [f"cutoff {cutoff:g}" for cutoff in cutoffs])
-        training, source = (
-            self.rule.apply(adapted.training, train),
-            Scored(adapted.predictors, self.rule, False),
-        )
-        bounds = as_bounds((0, max(self.rule.prices)), len(cutoffs))
-        return self._row_values(train, subject, source, training, bounds, natural=True)
+    def _rules(self, context: Context, training: Array | None) -> list[tuple[str, Rule]]:
+        if self.positive is None:
+            context.response.require_binary("without positive=, a cost")
+        most = max(self.prices)
+        return [
+            (
+                f"cutoff {cutoff:g}",
+                Priced(cutoff, self.prices, self.positive, (0.0, most), most / 2),
+            )
+            for cutoff in self.cutoffs.tolist()
+        ]
 
 
-class CalibrationTerms(NamedTuple):
-    """Each row's part in the calibration line and the bins, given the training predictions."""
+@dataclass(frozen=True)
+class WeightedErrors(RatioRule):
+    """A constant, plus the mean error under weights that are a line in the prediction.
 
-    mean: float
-    variance: float
-    edges: Floats
-    shares: Floats
-    centres: Floats
+    Rows whose prediction is outside `window` have no weight.
+    """
 
-    def apply(self, predicted: Array, rows: Encoded) -> Array:
-        """Return the value of each row."""
-        return self.of_errors(predicted, rows.y[:, None] - predicted)
+    start: float
+    intercept: float
+    slope: float
+    scale: float
+    window: Limits = UNBOUNDED
+    limits = UNBOUNDED
 
-    def of_errors(self, predicted: Array, errors: Array) -> Array:
-        """Return the value of each row, given its error."""
-        tilt = errors * (predicted - self.mean) / self.variance
-        inside = np.searchsorted(self.edges, predicted) == np.arange(len(self.shares))
-        return np.hstack(
-            [errors - self.mean * tilt, 1 + tilt, self.centres + errors * inside / self.shares]
-        )
+    @override
+    def ratios(self, predicted: Array, truth: Truth) -> Iterator[RowRatio]:
+        inside = (predicted > self.window[0]) & (predicted <= self.window[1])
+        weights = inside * (self.intercept + self.slope * predicted)
+        yield RowRatio(self.start + weights * (truth.numbers - predicted))
 
 
 class Calibration(_OfOneModel):
@@ -122,7 +131,7 @@ class Calibration(_OfOneModel):
 
     Parameters
     ----------
-    model, columns, out_of_fold
+    model, weights, where, columns, out_of_fold
         As for `Accuracy`, with one model.
     bins : int
         The number of bins, which have near equal sizes.
@@ -141,22 +150,19 @@ class Calibration(_OfOneModel):
         self.bins = whole_number(bins, "bins")
 
     @override
-    def _values(self, train: Training) -> RowValues:
-        adapted = self._adapt(train)
-        fitted = adapted.training[:, 0]
-        if np.ptp(fitted) == 0:
+    def _rules(self, context: Context, training: Array | None) -> list[tuple[str, Rule]]:
+        if training is None:
+            raise ValueError("Calibration needs predictions of the training rows, to set its bins")
+        if np.ptp(training) == 0:
             raise ValueError("the predictions are constant, so they have no calibration line")
-        rule = CalibrationTerms(fitted.mean(), fitted.var(), *quantile_bins(fitted, self.bins))
-        training = rule.apply(adapted.training, train)
-        low, high = bounds_with_headroom(training, 1.0)
-        # A model that memorises has no training errors to size the bounds by.
-        if (
-            np.var(train.y - fitted) < MEMORISED * train.response.variance
-            and self.out_of_fold is None
-        ):
-            errors = np.random.default_rng(0).permutation(train.y) - fitted
-            blind = bounds_with_headroom(rule.of_errors(adapted.training, errors[:, None]), 1.0)
-            low, high = np.minimum(low, blind[0]), np.maximum(high, blind[1])
-        names = ["intercept", "slope", *(f"mean at {centre:.4g}" for centre in rule.centres)]
-        source = Scored(adapted.predictors, rule, False)
-        return self._row_values(train, self._subject(adapted, names), source, training, (low, high))
+        mean, variance, scale = training.mean(), training.var(), context.response.variance**0.5
+        edges, shares, centres = quantile_bins(training, self.bins)
+        windows = pairwise([-np.inf, *edges, np.inf])
+        return [
+            ("intercept", WeightedErrors(0, 1 + mean**2 / variance, -mean / variance, scale)),
+            ("slope", WeightedErrors(1, -mean / variance, 1 / variance, scale)),
+            *(
+                (f"mean at {centre:.4g}", WeightedErrors(centre, 1 / share, 0, scale, window))
+                for centre, share, window in zip(centres, shares, windows, strict=True)
+            ),
+        ]

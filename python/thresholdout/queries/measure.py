@@ -1,27 +1,192 @@
 """What all measures of models have in common."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ..data.preprocessor import Encoded, Training
-from ..data.samples import Samples
-from ..models.adapters import Adapted, Predictors, Want, adapt, as_models
+from ..data.response import Response
+from ..mechanisms.reports import Challenge, Estimand, Foreseen
+from ..models.adapters import Adapted, Candidate, Context, Predictors, adapt, as_models
+from ..models.outputs import Want
+from ..models.predictions import Predictions
+from ..models.predictors import Column, Given, Predictor
 from ..models.rowwise import HoldoutFailure
-from ..support.arrays import Array, Floats
-from .base import Query, Ratio, Subject, as_bounds
-from .rows import Bounds, RowValues
+from ..support.arrays import Array, Floats, Indices
+from ..support.text import listed
+from .base import Query, Subject
+from .rules import RatioRule, Rule, Truth
 
-# Bounds from the training rows lie this many times as far from the mean as their extremes. The
-# largest squared error of a normal holdout of the same size then passes them about one time in 100.
-HEADROOM = 1.5
-# Too little to show in any answer, and forty doublings from the scale, which cost 7 nats.
-LEAST_ROOM = 2.0**-40
-# The square of a larger value, summed over rows, could overflow.
-LARGEST = 1e140
+# The square of a larger value, squared again and summed over rows, could overflow.
+LARGEST = 1e70
+# A model is refused if more than this share of its predictions are no label of the target. A tie
+# that gives 0 between -1 and 1 is far rarer, and labels in another coding far commoner.
+MOST_STRANGE = 0.1
 BASELINE = "the baseline"
+
+
+class Question(NamedTuple):
+    """One answer that is wanted."""
+
+    name: str
+    rule: Rule
+    model: int  # its place among the predictions
+
+
+class Rehearsal(NamedTuple):
+    """The questions, and what the models predict of the training rows that the measure covers."""
+
+    questions: list[Question]
+    paired: bool  # whether each model is measured less the last
+    predicted: list[Array | None]
+    truth: Truth | None
+
+    def on(self, rows: Indices) -> "Rehearsal":
+        """Keep some of the rows."""
+        return self._replace(
+            predicted=[None if own is None else own[rows] for own in self.predicted],
+            truth=self.truth.at(rows) if self.truth is not None and len(rows) else None,
+        )
+
+    def _inputs(self, at: int) -> tuple[Array, Array | None, Truth] | None:
+        own, baseline = self.predicted[self.questions[at].model], self.predicted[-1]
+        if own is None or self.truth is None or (self.paired and baseline is None):
+            return None
+        return own, baseline if self.paired else None, self.truth
+
+    def values(self) -> Floats:
+        """Return each training value, or NaN."""
+        inputs = map(self._inputs, range(len(self.questions)))
+        pairs = zip(self.questions, inputs, strict=True)
+        return np.array(
+            [np.nan if own is None else rule.value(*own) for (_, rule, _), own in pairs]
+        )
+
+    def with_extremes(self, estimand: Estimand, at: int) -> Estimand:
+        """Let the bounds that follow the holdout start from what the training rows have shown."""
+        rule, inputs = self.questions[at].rule, self._inputs(at)
+        if inputs is None or not isinstance(rule, RatioRule) or np.isfinite(rule.limits).all():
+            return estimand
+        pairs = zip(estimand.terms, rule.extremes(*inputs), strict=True)
+        return estimand._replace(terms=[term._replace(in_training=own) for term, own in pairs])
+
+
+class Scores:
+    """Predictions beside the truth. On a holdout, they must go nowhere but into a mechanism."""
+
+    def __init__(self, rehearsal: Rehearsal, predicted: Sequence[Array], truth: Truth) -> None:
+        self._rehearsal, self._predicted, self._truth = rehearsal, predicted, truth
+        self._questions = questions = rehearsal.questions
+        self._baseline = predicted[-1] if rehearsal.paired else None
+        self.units = truth.units
+        self.values = np.array(
+            [rule.value(predicted[at], self._baseline, truth) for _, rule, at in questions]
+        )
+
+    def estimand(self, at: int, order: Indices) -> Estimand:
+        """Return one answer's estimand, with the units in an order of play."""
+        _, rule, model = self._questions[at]
+        estimand = rule.estimand(self._predicted[model], self._baseline, self._truth, order)
+        return self._rehearsal.with_extremes(estimand, at)
+
+    def challenge(self, at: int, greater_is_better: bool) -> Challenge:
+        """Return how far one model leads the last, which is the baseline."""
+        (_, rule, model), truth = self._questions[at], self._truth
+        own, baseline = self._predicted[model], self._predicted[-1]
+        lead = self.values[at] - rule.value(baseline, None, truth)
+        errors = rule.influence(own, truth) - rule.influence(baseline, truth)
+        return Challenge(lead if greater_is_better else -lead, math.sqrt(np.vecdot(errors, errors)))
+
+
+class Coverage(NamedTuple):
+    """Which rows a measure covers, and with what weights."""
+
+    weights: Predictor | None
+    where: Predictor | None
+
+    def on_training(self, train: Training) -> tuple[Truth, Indices | None] | None:
+        """Return what `of` does, if that is known for the training rows."""
+        found = [None if part is None else part.on_training(train) for part in self]
+        if any(own is None and part is not None for own, part in zip(found, self, strict=True)):
+            return None
+        require_coverage(*found)
+        return _covered(train, *found)
+
+    def of(self, rows: Encoded) -> tuple[Truth, Indices | None] | None:
+        """Return the truth of the rows that are covered, if there are any, and their numbers."""
+        found = [None if part is None else part.predict(rows) for part in self]
+        try:
+            require_coverage(*found)
+        except ValueError:
+            return None
+        return _covered(rows, *found)
+
+
+def require_coverage(weights: Array | None, where: Array | None) -> None:
+    """Refuse weights or a mask that make no sense."""
+    if weights is not None and (
+        weights.shape[1] > 1 or not 0 <= weights.min() <= weights.max() < LARGEST
+    ):
+        raise ValueError("weights must give each row one number, which is finite and not negative")
+    if where is not None and (where.shape[1] > 1 or not np.isin(where, (0, 1)).all()):
+        raise ValueError("where must give each row True or False")
+
+
+def _covered(
+    rows: Encoded, weights: Array | None, where: Array | None
+) -> tuple[Truth, Indices | None] | None:
+    groups = rows.samples.groups
+    truth = Truth(
+        rows.data.y,
+        rows.response,
+        None if weights is None else weights[:, 0],
+        None if groups is None else groups.codes,
+    )
+    if weights is None and where is None:
+        return truth, None
+    kept = np.flatnonzero(math.prod(own[:, 0] > 0 for own in (weights, where) if own is not None))
+    return (truth.at(kept), kept) if len(kept) else None
+
+
+class Scoring(NamedTuple):
+    """The payload of a measure."""
+
+    predictors: Predictors
+    coverage: Coverage
+    rehearsal: Rehearsal
+
+    def evaluate(self, rows: Encoded) -> Scores:
+        """Score the models on these rows."""
+        predicted, covered = self.predictors.predict(rows), self.coverage.of(rows)
+        if covered is None or not all(map(_is_tame, [*predicted, rows.data.y])):
+            raise HoldoutFailure
+        truth, kept = covered
+        predicted = predicted if kept is None else [own[kept] for own in predicted]
+        scores = Scores(self.rehearsal, predicted, truth)
+        if not np.isfinite(scores.values).all():
+            raise HoldoutFailure
+        return scores
+
+
+def _is_tame(array: Array) -> bool:
+    return array.dtype.kind != "f" or -LARGEST < float(array.min()) <= float(array.max()) < LARGEST
+
+
+class Trial(NamedTuple):
+    """A measure of some models, ready for a custodian."""
+
+    subject: Subject
+    foreseen: Foreseen
+    payload: Scoring
+    candidates: list[Candidate]
+
+    @property
+    def rehearsal(self) -> Rehearsal:
+        """What the training rows say."""
+        return self.payload.rehearsal
 
 
 class Measure(Query):
@@ -30,127 +195,110 @@ class Measure(Query):
     wants: ClassVar[Want] = "value"
 
     def __init__(
-        self, model: Any, *, baseline: Any = None, columns: Any = None, out_of_fold: Any = None
+        self,
+        model: Any,
+        *,
+        baseline: Any = None,
+        weights: Any = None,
+        where: Any = None,
+        columns: Any = None,
+        out_of_fold: Any = None,
     ) -> None:
         self.models = as_models(model)
-        self.baseline = baseline
-        self.columns = columns
-        self.out_of_fold = out_of_fold
+        self.baseline, self.weights, self.where = baseline, _as_source(weights), _as_source(where)
+        self.columns, self.out_of_fold = columns, out_of_fold
         self.neutral = None if baseline is None else 0.0
 
-    @property
-    def is_paired(self) -> bool:
-        """Whether each model is measured less a baseline."""
-        return self.baseline is not None
+    def _rule(self, context: Context) -> Rule:
+        """Return the measure as plain data, or refuse a target that it does not suit."""
+        raise NotImplementedError
 
-    def _adapt(self, train: Training) -> Adapted:
-        """Make the models ready. The baseline's predictions come last, and have no name."""
-        if self.baseline is None:
-            return adapt(self.models, train, self.wants, self.columns, self.out_of_fold)
-        if len(as_models(self.baseline)) > 1:
-            raise ValueError("baseline must be one model")
-        models = {**self.models, BASELINE: self.baseline}
-        adapted = adapt(models, train, self.wants, self.columns, self.out_of_fold)
-        if adapted.names[-1] != BASELINE:
-            raise ValueError("baseline must give one prediction a row")
-        return adapted._replace(names=[f"{name} - baseline" for name in adapted.names[:-1]])
+    def _questions(self, context: Context, adapted: Adapted, count: int) -> list[Question]:
+        """Return the answers that are wanted of the first `count` candidates."""
+        rule = self._rule(context)
+        return [Question(own.name, rule, at) for at, own in enumerate(adapted.candidates[:count])]
 
-    def _subject(self, adapted: Adapted, names: list[str] | None = None) -> Subject:
-        shown = partial(np.array, adapted.names if names is None else names, object)
-        return Subject(
-            self.kind,
-            shown,
-            adapted.description,
-            (*self.models.values(), self.baseline),
-            self.greater_is_better,
-        )
+    def prepare(self, context: Context, *, paired: bool = True) -> Trial:
+        """Check the models, and make them ready for the holdout. For the library.
 
-    def _row_values(
-        self,
-        train: Training,
-        subject: Subject,
-        source: "Scored",
-        training: Array,
-        bounds: Bounds,
-        *,
-        natural: bool = False,
-        given: Any = None,
-    ) -> RowValues:
-        """Settle what the `bounds` are for.
-
-        `natural` ones hold any value, and `given` ones clip.
+        Unless it is `paired`, a baseline is predicted, and is not taken from the others.
         """
-        if given is not None or train.private:
-            bounds = bounds if given is None else as_bounds(given, len(bounds[0]))
-            return RowValues(subject, [training], source, bounds, clipped=not natural)
-        if train.samples.groups is None:
-            return RowValues(subject, [training], source, bounds, follows=not natural)
-        ratio = Ratio(0.0, 1.0, (bounds[0].min(), bounds[1].max())) if natural else None
-        pooled = [over_all_rows(training, train.samples)]
-        return RowValues(
-            subject, pooled, source._replace(pooled=True), bounds, follows=True, ratio=ratio
+        if self.wants in ("label", "probability", "score"):
+            context.response.require_labels(self.kind)
+        adapted, paired = self._adapt(context), paired and self.baseline is not None
+        count = len(adapted.candidates) - (self.baseline is not None)
+        questions = self._questions(context, adapted, count)
+        coverage = Coverage(
+            _for_each_row(self.weights, context, "weights"),
+            _for_each_row(self.where, context, "where"),
         )
+        require_coverage(*(part.holdout if isinstance(part, Given) else None for part in coverage))
+        covered = None if context.train is None else coverage.on_training(context.train)
+        truth, kept = covered or (None, None)
+        predicted = [own if own is None or kept is None else own[kept] for own in adapted.training]
+        rehearsal = Rehearsal(questions, paired, predicted, truth)
+        rule, names = questions[0].rule, [name + " - baseline" * paired for name, _, _ in questions]
+        limits = rule.range(paired=paired)
+        is_plain = self.weights is None and not context.grouped
+        foreseen = Foreseen(
+            kind=f"paired {self.kind}" if paired else self.kind,
+            guess=rehearsal.values(),
+            limits=limits,
+            # Of a fair coin, for an ordinary measure. Two models' errors mostly cancel.
+            error=rule.scale * (0.2 if paired else 0.5) / math.sqrt(len(context.roll)),
+            fixed_truth=is_plain and math.isfinite(limits[1] - limits[0]),
+            greater_is_better=self.greater_is_better,
+            fair_guesses=self.out_of_fold is not None,
+        )
+        subject = Subject(
+            self.kind,
+            partial(np.array, names, object),
+            adapted.description,
+            (*self.models.values(), self.baseline, self.weights, self.where),
+            self.greater_is_better,
+            clipped=isinstance(rule, RatioRule) and rule.clip is not None,
+        )
+        payload = Scoring(adapted.predictors, coverage, rehearsal)
+        return Trial(subject, foreseen, payload, adapted.candidates)
 
-    def _unit_bounds(self, count: int) -> Bounds:
-        return as_bounds((-1 if self.is_paired else 0, 1), count)
-
-
-class Rule(Protocol):
-    """How predictions and the truth give each row its values."""
-
-    def apply(self, predicted: Array, rows: Encoded) -> Array:
-        """Return an array of rows by queries."""
-
-
-class Scored(NamedTuple):
-    """A rule applied to the predictions of some models."""
-
-    predictors: Predictors
-    rule: Rule
-    paired: bool
-    pooled: bool = False  # see `over_all_rows`
-
-    def values(self, predicted: Array, rows: Encoded) -> Array:
-        """Return the values of given predictions."""
-        return less_baseline(self.rule.apply(predicted, rows), self.paired)
-
-    def blocks(self, rows: Encoded) -> Iterable[Array]:
-        """Return the values of the models' predictions for these rows."""
-        predicted = self.predictors.predict(rows)
-        values = self.values(predicted, rows)
-        if not rows.private:
-            require_numbers(predicted, values)
-        return [over_all_rows(values, rows.samples) if self.pooled else values]
-
-
-def require_numbers(*arrays: Array) -> None:
-    """Take NaN, infinity or a number too large to square for a failure."""
-    if any(
-        array.dtype.kind == "f" and not -LARGEST < array.min() <= array.max() < LARGEST
-        for array in arrays
-    ):
-        raise HoldoutFailure
-
-
-def over_all_rows(values: Array, samples: Samples) -> Floats:
-    """Reweigh rows, so that the mean of their groups' means is the usual mean over all rows.
-
-    That mean is a ratio of two means over groups, and these values are its linear part.
-    """
-    mean = values.mean(axis=0)
-    return np.asarray(mean + (values - mean) / np.reshape(samples.unit_weights(), (-1, 1)))
+    def _adapt(self, context: Context) -> Adapted:
+        """Make the models ready. The baseline comes last."""
+        models = self.models
+        if self.baseline is not None:
+            if isinstance(self.baseline, list | tuple | dict):
+                raise ValueError("baseline must be one model")
+            models = {**models, BASELINE: as_models(self.baseline).popitem()[1]}
+        adapted = adapt(models, context, self.wants, self.columns, self.out_of_fold)
+        if self.baseline is not None and adapted.candidates[-1].output is not None:
+            raise ValueError("baseline must give one prediction a row")
+        if self.wants == "label":
+            _require_labels(adapted, context.response, self.kind)
+        return adapted
 
 
-def less_baseline(values: Array, paired: bool) -> Array:
-    """Take the last column from the others, if the measure is `paired`."""
-    return np.subtract(values[:, :-1], values[:, -1:], dtype=np.float64) if paired else values
+def _require_labels(adapted: Adapted, response: Response, kind: str) -> None:
+    given = [part.holdout for part in adapted.predictors.parts if isinstance(part, Given)]
+    for places in (*adapted.training, *given):
+        if places is not None and places.min() < 0 and (places < 0).mean(0).max() > MOST_STRANGE:
+            raise ValueError(
+                f"a model predicts much that is none of the target's labels, "
+                f"{listed(response.labels, 4)}; {kind} needs those, so recode or threshold it"
+            )
 
 
-def bounds_with_headroom(values: Floats, scale: float) -> Bounds:
-    """Return bounds for values like these.
+def _as_source(given: Any) -> Any:
+    """Take values for each row as `Predictions`, which know how to find their rows."""
+    is_ready = given is None or callable(given) or isinstance(given, str | Predictions)
+    return given if is_ready else Predictions(given)
 
-    Constant ones get a little of `scale`, to double from.
-    """
-    mean = values.mean(axis=0)
-    low, high = (mean + HEADROOM * (end - mean) for end in (values.min(axis=0), values.max(axis=0)))
-    return np.minimum(low, mean - LEAST_ROOM * scale), np.maximum(high, mean + LEAST_ROOM * scale)
+
+def _for_each_row(given: Any, context: Context, name: str) -> Predictor | None:
+    """Read `weights` or `where`: a column's name, a function of `X`, or values by id or place."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return Column(given)
+    try:
+        return adapt({name: given}, context, "value", None).predictors.parts[0]
+    except ValueError as error:
+        raise ValueError(str(error).replace("the predictions", name, 1)) from None

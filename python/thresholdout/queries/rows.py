@@ -1,6 +1,5 @@
 """Queries that are the mean of a value for each row."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
@@ -13,12 +12,12 @@ from ..data.preprocessor import Encoded, Training
 from ..data.samples import Samples
 from ..matrix.block import Dense
 from ..matrix.sums import DOUBLE_ROUNDING, Request, Sums
-from ..mechanisms.confirmation import order_of_play
-from ..mechanisms.thresholdout import Expected, Extremes, Observed
+from ..mechanisms.reports import Estimand, Term
+from ..mechanisms.thresholdout import Expected, Observed
 from ..models.readers import readers_for
 from ..models.rowwise import RowFunction
-from ..support.arrays import Array, Floats
-from .base import Prepared, PreparedClaims, Query, Ratio, Subject, as_bounds
+from ..support.arrays import Array, Floats, Indices
+from .base import MeanQuery, Prepared, Query, Subject, as_bounds
 
 Bounds = tuple[Floats, Floats]
 
@@ -37,48 +36,17 @@ class RowValues(NamedTuple):
     training: Iterable[Array]
     source: RowSource
     bounds: Bounds
-    follows: bool = False  # whether the bounds grow to hold the holdout's values, or else clip them
-    clipped: bool = False
-    ratio: Ratio | None = None
 
-
-class RowQuery(Query):
-    """The mean, over the units that have one, of a value for each row."""
-
-    @abstractmethod
-    def _values(self, train: Training) -> RowValues: ...
-
-    @override
     def prepare(self, train: Training) -> Prepared:
-        values, units = self._values(train), train.samples.units
-        rule = UnitRule.of(values, self, train)
-        sums = rule.sums(values.training, train.samples, None)
+        """Return the mean, over the units that have one, as a query."""
+        worst = self.bounds[0 if self.subject.greater_is_better else 1]
+        rule, units = UnitRule(self.bounds, worst if train.private else None), train.samples.units
+        sums = rule.sums(self.training, train.samples, None)
         counts = _counts(sums, units)
         _require_values(counts, units, train)
         mean = sums.centre.copy()
-        expected = Expected(mean, sums.squares / sums.count, *values.bounds, units, counts=counts)
-        return Prepared(
-            values.subject,
-            expected,
-            RowMoments(values.source, rule, mean),
-            values.clipped,
-            values.ratio,
-        )
-
-    @override
-    def prepare_claims(self, train: Training) -> PreparedClaims:
-        values = self._values(train)
-        rule = UnitRule.of(values, self, train)
-        training = rule.values(values.training, train.samples)
-        _require_values(np.count_nonzero(training == training, axis=0), len(training), train)
-        payload = UnitValues(values.source, rule)
-        return PreparedClaims(
-            values.subject,
-            np.ascontiguousarray(training.T),
-            *values.bounds,
-            payload,
-            values.follows,
-        )
+        expected = Expected(mean, sums.squares / sums.count, *self.bounds, units, counts=counts)
+        return Prepared(self.subject, expected, RowMoments(self.source, rule, mean))
 
 
 def _counts(sums: Sums, units: int) -> Floats | None:
@@ -98,15 +66,9 @@ def _require_values(counts: Array | None, units: int, train: Training) -> None:
 class UnitRule(NamedTuple):
     """From the values of rows to those of independent units."""
 
-    clip: Bounds | None
+    clip: Bounds
     # A private guard cannot say that rows have no value, so they take the one that flatters least.
     fill: Floats | None
-
-    @staticmethod
-    def of(values: RowValues, query: Query, train: Training) -> "UnitRule":
-        """Choose the rule for a query."""
-        worst = values.bounds[0 if query.greater_is_better else 1]
-        return UnitRule(None if values.follows else values.bounds, worst if train.private else None)
 
     def filled(self, blocks: Iterable[Array]) -> Iterable[Array]:
         """Put `fill` where a row has no value."""
@@ -118,8 +80,7 @@ class UnitRule(NamedTuple):
 
     def values(self, blocks: Iterable[Array], samples: Samples) -> Floats:
         """Return the value of each unit: the mean of those of its rows that have one."""
-        values = np.vstack(list(blocks)).astype(np.float64, copy=False)
-        values = values if self.clip is None else np.clip(values, *self.clip)
+        values = np.clip(np.vstack(list(blocks)).astype(np.float64, copy=False), *self.clip)
         if samples.groups is None or (present := values == values).all():
             return samples.unit_means(values)
         with np.errstate(invalid="ignore"):
@@ -131,7 +92,7 @@ class UnitRule(NamedTuple):
         """Return the sums over units, about `centre` or else their mean."""
         if samples.groups is not None:
             blocks = [self.values(blocks, samples)]
-        request = Request(centre=centre, clip=self.clip, extremes=self.clip is None, exact=True)
+        request = Request(centre=centre, clip=self.clip, exact=True)
         first, *rest = [Dense(block).sums(None, request) for block in blocks]
         for other in rest:
             first.merge(other, centre)
@@ -146,30 +107,43 @@ class RowMoments(NamedTuple):
     training_mean: Floats
 
     def evaluate(self, rows: Encoded) -> Observed:
-        """Return the moments of the values, and their extremes if nothing clips them."""
+        """Return the moments of the values."""
         centre, units = self.training_mean, rows.samples.units
         sums = self.rule.sums(self.rule.filled(self.source.blocks(rows)), rows.samples, centre)
-        extremes = None
-        if self.rule.clip is None:
-            extremes = Extremes(centre + sums.least, centre + sums.greatest)
         present = np.maximum(sums.count, 1)
         mean, square = centre + sums.total / present, sums.squares / present
-        return Observed(mean, square, units, DOUBLE_ROUNDING, _counts(sums, units), extremes)
+        return Observed(mean, square, units, DOUBLE_ROUNDING, _counts(sums, units))
 
 
 class UnitValues(NamedTuple):
-    """The payload of claims."""
+    """The payload of claims about a function."""
 
     source: RowSource
-    rule: UnitRule
+    bounds: Bounds
 
-    def evaluate(self, rows: Encoded) -> Floats:
-        """Return, for each claim, the value of each unit in the order of play."""
-        values = self.rule.values(self.source.blocks(rows), rows.samples)
-        return np.ascontiguousarray(values[order_of_play(len(values))].T)
+    def evaluate(self, rows: Encoded) -> "UnitMeans":
+        """Return the value of each unit for each claim."""
+        values = UnitRule(self.bounds, None).values(self.source.blocks(rows), rows.samples)
+        return UnitMeans(values, self.bounds)
 
 
-class Function(RowQuery):
+class UnitMeans:
+    """The values of a function. A unit that has none is left out of the mean."""
+
+    def __init__(self, values: Floats, bounds: Bounds) -> None:
+        self._present, self._bounds = values == values, bounds
+        self._values, self.units = np.where(self._present, values, 0.0), len(values)
+        self.values: Floats = self._values.sum(axis=0) / self._present.sum(axis=0)
+
+    def estimand(self, at: int, order: Indices) -> Estimand:
+        """Return one claim's mean, with the units in an order of play."""
+        limits = self._bounds[0][at], self._bounds[1][at]
+        return Estimand(
+            [Term(self._values[order, at], self._present[order, at] * 1.0, limits, 1.0)]
+        )
+
+
+class Function(MeanQuery):
     """A user's `function(X, y)`, with declared bounds."""
 
     def __init__(self, function: Callable[[Any, Any], Any], bounds: Any) -> None:
@@ -179,6 +153,15 @@ class Function(RowQuery):
         self.bounds = bounds
 
     @override
+    def prepare(self, train: Training) -> Prepared:
+        return self._values(train).prepare(train)
+
+    def prepare_claims(self, train: Training) -> tuple[Subject, UnitValues]:
+        """Check the function on the training rows, and give a payload that `confirm` can test."""
+        values = self._values(train)
+        values.prepare(train)
+        return values.subject, UnitValues(values.source, values.bounds)
+
     def _values(self, train: Training) -> RowValues:
         readers = readers_for(None, train)
         function = RowFunction(self.function, readers, train, "the query", self.function)
@@ -190,7 +173,8 @@ class Function(RowQuery):
         first = next(blocks)
         clipped = first.dtype != bool or low.max() > 0 or high.min() < 1
         clipped = clipped and bool(((first < low) | (first > high)).any())
-        return RowValues(subject, chain([first], blocks), function, (low, high), clipped=clipped)
+        subject = subject._replace(clipped=clipped)
+        return RowValues(subject, chain([first], blocks), function, (low, high))
 
 
 def _numbered(count: int) -> Array:

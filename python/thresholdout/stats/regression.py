@@ -97,6 +97,10 @@ class NestedFits(Model):
             self.covariates = CovariateEffects(path.basis, slopes[: path.covariates])
 
     @override
+    def _keep(self, at: int) -> None:
+        self._intercepts, self._slopes = self._intercepts[[at]], self._slopes[:, [at]]
+
+    @override
     def _column_scores(
         self, design: Design, columns: Indices, preprocessor: Preprocessor | None
     ) -> Floats:

@@ -12,13 +12,14 @@ pub struct Account(pub accounting::Account);
 
 /// For each kind of released bit, the count of ones and the count of all, as a ledger stores them.
 type Tallies = BTreeMap<String, [u64; 2]>;
+type Forecasts = BTreeMap<String, Vec<f64>>;
 
 #[pymethods]
 impl Account {
     #[new]
     #[pyo3(signature = (
         *, overfit_limit, query_limit, round=0, nats=0.0, overfits_spent=0, queries_spent=0,
-        closed=false, tallies=Tallies::new()
+        closed=false, tallies=Tallies::new(), forecasts=Forecasts::new()
     ))]
     #[expect(clippy::too_many_arguments, reason = "each is a keyword")]
     fn new(
@@ -30,6 +31,7 @@ impl Account {
         queries_spent: u64,
         closed: bool,
         tallies: Tallies,
+        forecasts: Forecasts,
     ) -> Result<Self> {
         let tallies = tallies.into_iter().map(|(kind, [ones, bits])| (kind, Tally { ones, bits }));
         let account = accounting::Account {
@@ -41,6 +43,7 @@ impl Account {
             queries_spent,
             closed,
             tallies: tallies.collect(),
+            forecasts,
         };
         account.validate()?;
         Ok(Self(account))
@@ -94,6 +97,11 @@ impl Account {
     #[getter]
     fn tallies(&self) -> BTreeMap<&str, [u64; 2]> {
         self.0.tallies.iter().map(|(kind, tally)| (&**kind, [tally.ones, tally.bits])).collect()
+    }
+
+    #[getter]
+    fn forecasts(&self) -> Forecasts {
+        self.0.forecasts.clone()
     }
 
     #[pyo3(signature = (*, overfit_limit, query_limit))]

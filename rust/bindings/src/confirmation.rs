@@ -1,56 +1,11 @@
-//! Confirmation of claims and columns. Each struct reads the Python class of its name.
+//! Confirmation of columns. Each struct reads the Python class of its name.
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use thresholdout_core::mechanism::{confirmation, independence};
 
 use crate::account::Account;
-use crate::mechanisms::Disclosure;
 use crate::{Array, Result, Vector, entries, runtime};
-
-#[derive(FromPyObject)]
-pub struct Claims<'py> {
-    training: Array<'py>,
-    low: Array<'py>,
-    high: Array<'py>,
-    mark: f64,
-    greater_is_better: bool,
-}
-
-#[pyclass(frozen, get_all, module = "thresholdout._core")]
-pub struct Confirmed {
-    account: Py<Account>,
-    verdicts: Py<PyArray1<bool>>,
-}
-
-#[pyfunction]
-#[pyo3(signature = (*, claims, holdout, disclosure, beta, account))]
-pub fn confirm_claims(
-    py: Python,
-    claims: Claims,
-    holdout: Array,
-    disclosure: Option<Disclosure>,
-    beta: f64,
-    account: &Account,
-) -> Result<Confirmed> {
-    let disclosure = disclosure.map(Into::into);
-    let claims = confirmation::Claims {
-        training: entries(&claims.training)?,
-        holdout: entries(&holdout)?,
-        low: entries(&claims.low)?,
-        high: entries(&claims.high)?,
-        mark: claims.mark,
-        greater_is_better: claims.greater_is_better,
-        disclosure: disclosure.as_ref(),
-    };
-    let (runtime, mut account) = (runtime(py)?, account.0.clone());
-    let verdicts =
-        py.detach(|| confirmation::confirm_claims(&runtime, &claims, beta, &mut account))?;
-    Ok(Confirmed {
-        account: Py::new(py, Account(account))?,
-        verdicts: verdicts.into_pyarray(py).unbind(),
-    })
-}
 
 #[derive(FromPyObject)]
 pub struct Shortlist<'py> {

@@ -2,44 +2,10 @@
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use thresholdout_core::mechanism::disclosures::{self, Counts, Reach};
+use thresholdout_core::mechanism::disclosures::{self, Counts};
 
 use crate::account::Account;
 use crate::{Array, Result, entries};
-
-#[pyclass(frozen, get_all, module = "thresholdout._core")]
-pub struct Followed {
-    account: Py<Account>,
-    low: Py<PyArray1<f64>>,
-    high: Py<PyArray1<f64>>,
-}
-
-#[pyfunction]
-#[pyo3(signature = (*, centre, low, high, least, greatest, account))]
-pub fn follow_bounds(
-    py: Python,
-    centre: Array,
-    low: Array,
-    high: Array,
-    least: Array,
-    greatest: Array,
-    account: &Account,
-) -> Result<Followed> {
-    let reach = Reach {
-        centre: entries(&centre)?,
-        low: entries(&low)?,
-        high: entries(&high)?,
-        least: entries(&least)?,
-        greatest: entries(&greatest)?,
-    };
-    let mut account = account.0.clone();
-    let bounds = disclosures::follow_bounds(&reach, &mut account)?;
-    Ok(Followed {
-        account: Py::new(py, Account(account))?,
-        low: bounds.low.into_pyarray(py).unbind(),
-        high: bounds.high.into_pyarray(py).unbind(),
-    })
-}
 
 #[pyclass(frozen, get_all, module = "thresholdout._core")]
 pub struct Counted {

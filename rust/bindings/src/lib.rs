@@ -4,6 +4,7 @@ mod account;
 mod confirmation;
 mod disclosures;
 mod mechanisms;
+mod reports;
 mod scans;
 mod statistics;
 mod tables;
@@ -71,14 +72,17 @@ mod _core {
     #[pymodule_export]
     use super::account::Account;
     #[pymodule_export]
-    use super::confirmation::{
-        Confirmed, Levels, charge_columns, column_levels, confirm_claims, confirm_columns,
-    };
+    use super::confirmation::{Levels, charge_columns, column_levels, confirm_columns};
     #[pymodule_export]
-    use super::disclosures::{Counted, Followed, charge_failure, count_values, follow_bounds};
+    use super::disclosures::{Counted, charge_failure, count_values};
     #[pymodule_export]
     use super::mechanisms::{
         Answered, Intervals, answer, each_epsilon, exceeds, intervals, laplace, typical_account,
+    };
+    #[pymodule_export]
+    use super::reports::{
+        Opened, charge_choice, charge_claims, estimand_intervals, foresee_selections,
+        foreseen_errors, open_claims, open_final, open_query, open_selection, report, shuffled,
     };
     #[pymodule_export]
     use super::scans::{

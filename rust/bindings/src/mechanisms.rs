@@ -4,8 +4,8 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use thresholdout_core::ensure;
 use thresholdout_core::mechanism::noise::{GRID, Noise};
+use thresholdout_core::mechanism::privacy;
 use thresholdout_core::mechanism::thresholdout::{self, Batch, Release};
-use thresholdout_core::mechanism::{accounting, privacy};
 
 use crate::account::Account;
 use crate::{Array, Result, Vector, entries, optional};
@@ -30,18 +30,6 @@ pub struct Observed<'py> {
 }
 
 #[derive(FromPyObject)]
-pub struct Disclosure {
-    name: String,
-    outcomes: u64,
-}
-
-impl From<Disclosure> for accounting::Disclosure {
-    fn from(Disclosure { name, outcomes }: Disclosure) -> Self {
-        Self { name, outcomes }
-    }
-}
-
-#[derive(FromPyObject)]
 pub struct Settings {
     threshold: Option<f64>,
     noise: Option<f64>,
@@ -49,6 +37,12 @@ pub struct Settings {
     beta: f64,
     each_epsilon: Option<f64>,
     seed: Option<u64>,
+}
+
+impl From<Settings> for thresholdout::Settings {
+    fn from(Settings { threshold, noise, step, beta, each_epsilon, seed }: Settings) -> Self {
+        Self { threshold, noise, step, beta, each_epsilon, seed }
+    }
 }
 
 #[derive(FromPyObject)]
@@ -74,19 +68,16 @@ pub struct Answered {
 }
 
 #[pyfunction]
-#[pyo3(signature = (*, kind, expected, observed, disclosure, settings, account, exactly))]
-#[expect(clippy::too_many_arguments, reason = "each is a keyword")]
+#[pyo3(signature = (*, kind, expected, observed, settings, account, exactly))]
 pub fn answer(
     py: Python,
     kind: &str,
     expected: Expected,
     observed: Observed,
-    disclosure: Option<Disclosure>,
     settings: Settings,
     account: &Account,
     exactly: bool,
 ) -> Result<Answered> {
-    let disclosure = disclosure.map(Into::into);
     let batch = Batch {
         kind,
         expected: thresholdout::Expected {
@@ -103,33 +94,50 @@ pub fn answer(
             units: observed.units,
             counts: optional(&observed.counts)?,
             rounding: observed.rounding,
-            disclosure: disclosure.as_ref(),
         },
     };
-    let Settings { threshold, noise, step, beta, each_epsilon, seed } = settings;
-    let settings = thresholdout::Settings { threshold, noise, step, beta, each_epsilon, seed };
+    let settings = thresholdout::Settings::from(settings);
     let mut account = account.0.clone();
     let releases = if exactly {
-        thresholdout::answer_exactly(&batch, beta, &mut account)?
+        thresholdout::answer_exactly(&batch, settings.beta, &mut account)?
     } else {
         thresholdout::answer(&batch, &settings, &mut account)?
     };
-    let field = |get: fn(&Release) -> f64| PyArray1::from_iter(py, releases.iter().map(get));
-    Ok(Answered {
-        account: Py::new(py, Account(account))?,
-        value: field(|release| release.value).unbind(),
-        overfit: PyArray1::from_iter(py, releases.iter().map(|release| release.overfit)).unbind(),
-        cell_low: field(|release| release.cell.0).unbind(),
-        cell_high: field(|release| release.cell.1).unbind(),
-        rate: field(|release| release.rate).unbind(),
-        half_width: thresholdout::typical_half_width(&releases, &batch.expected),
-    })
+    let half_width = thresholdout::typical_half_width(&releases, &batch.expected);
+    Answered::new(py, Account(account), &releases, half_width)
+}
+
+impl Answered {
+    pub fn new(
+        py: Python,
+        account: Account,
+        releases: &[Release],
+        half_width: f64,
+    ) -> Result<Self> {
+        let field = |get: fn(&Release) -> f64| PyArray1::from_iter(py, releases.iter().map(get));
+        let overfit = releases.iter().map(|release| release.overfit);
+        Ok(Self {
+            account: Py::new(py, account)?,
+            value: field(|release| release.value).unbind(),
+            overfit: PyArray1::from_iter(py, overfit).unbind(),
+            cell_low: field(|release| release.cell.0).unbind(),
+            cell_high: field(|release| release.cell.1).unbind(),
+            rate: field(|release| release.rate).unbind(),
+            half_width,
+        })
+    }
 }
 
 #[pyclass(frozen, get_all, module = "thresholdout._core")]
 pub struct Intervals {
     low: Py<PyArray1<f64>>,
     high: Py<PyArray1<f64>>,
+}
+
+impl Intervals {
+    pub fn new(py: Python, (low, high): (Vec<f64>, Vec<f64>)) -> Self {
+        Self { low: low.into_pyarray(py).unbind(), high: high.into_pyarray(py).unbind() }
+    }
 }
 
 #[pyfunction]
@@ -146,8 +154,7 @@ pub fn intervals(py: Python, releases: Releases) -> Result<Intervals> {
         Release { value: value[at], overfit: false, cell, rate: rate[at] }
             .interval((low[at], high[at]))
     };
-    let (low, high): (Vec<_>, Vec<_>) = py.detach(|| (0..value.len()).map(interval).collect());
-    Ok(Intervals { low: low.into_pyarray(py).unbind(), high: high.into_pyarray(py).unbind() })
+    Ok(Intervals::new(py, py.detach(|| (0..value.len()).map(interval).collect())))
 }
 
 #[pyfunction]

@@ -8,6 +8,7 @@ use std::f64::consts::PI;
 
 use statrs::function::gamma::ln_gamma;
 
+use super::forecast::Forecast;
 use crate::{Error, Result, ensure};
 
 /// Stands for no limit. Sums of two still fit in SQLite's integers.
@@ -21,6 +22,8 @@ pub const SAMPLING_SHARE: f64 = 0.9;
 const SURPRISE_CHANCE: f64 = 0.025;
 /// The kinds of surprise: a failure on holdout rows, and rows with no value.
 const SURPRISES: f64 = 2.0;
+/// The tally that counts the rounds which reported no interval.
+const SILENT: &str = "silent rounds";
 
 /// The count of ones among the bits of one kind that have been released.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,14 +44,6 @@ impl Tally {
     }
 }
 
-/// A fact about the holdout that a release gives away beside its answers. It is charged once.
-#[derive(Clone, Debug)]
-pub struct Disclosure {
-    pub name: String,
-    /// How many values the fact could have had.
-    pub outcomes: u64,
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Account {
     /// The number of rounds so far. A round is a batch, a confirmation or a change of limits.
@@ -62,6 +57,8 @@ pub struct Account {
     pub closed: bool,
     /// Ledgers store these names, so they are part of the ledger format.
     pub tallies: BTreeMap<String, Tally>,
+    /// For each kind of answer about a model, the numbers of its [`Forecast`].
+    pub forecasts: BTreeMap<String, Vec<f64>>,
 }
 
 impl Account {
@@ -80,7 +77,7 @@ impl Account {
                 && tallies.chain(spending).all(|(part, whole)| part <= whole && whole <= UNLIMITED),
             "the counts of the account are impossible"
         );
-        Ok(())
+        self.forecasts.values().try_for_each(|numbers| Forecast::from_numbers(numbers).map(drop))
     }
 
     pub fn overfits_left(&self) -> u64 {
@@ -121,7 +118,7 @@ impl Account {
             "limits can only be raised"
         );
         (self.overfit_limit, self.query_limit) = (overfit_limit, query_limit);
-        self.round += 1;
+        self.pass_round();
         self.validate()
     }
 
@@ -170,16 +167,20 @@ impl Account {
         self.charge_rank(self.round as f64 + 1.0, SURPRISES / SURPRISE_CHANCE);
     }
 
-    pub fn disclose(&mut self, disclosure: Option<&Disclosure>) {
-        if let Some(new) = disclosure.filter(|fact| !self.tallies.contains_key(&fact.name)) {
-            self.tallies.insert(new.name.clone(), Tally { ones: 1, bits: 1 });
-            self.nats += (new.outcomes.max(1) as f64).ln();
-        }
+    /// Counts a round that reports no interval, and so takes no share of beta.
+    pub fn pass_round(&mut self) {
+        self.round += 1;
+        self.tallies.entry(SILENT.into()).or_default().bits += 1;
+    }
+
+    /// The number of rounds that have taken a share of beta.
+    pub fn reports(&self) -> f64 {
+        self.round.saturating_sub(self.tally(SILENT).bits).max(1) as f64
     }
 
     /// `ln(1 / chance)` for each of `events` in this round, if all rounds together may use `chance`.
     pub fn union_level(&self, events: f64, chance: f64) -> f64 {
-        (events * self.round as f64 * (self.round as f64 + 1.0) / chance).ln()
+        (events * self.reports() * (self.reports() + 1.0) / chance).ln()
     }
 
     /// The level for each of `events` that concern the sample, and that the past may have chosen.
@@ -205,13 +206,5 @@ mod tests {
         };
         let total: f64 = (0..1024).map(chance).sum();
         assert!(total <= 1.0 && total > 1.0 - 1e-9);
-    }
-
-    #[test]
-    fn a_disclosure_is_charged_once() {
-        let mut account = Account::default();
-        let fact = Disclosure { name: "counts".into(), outcomes: 100 };
-        (0..2).for_each(|_| account.disclose(Some(&fact)));
-        assert_eq!(account.nats, 100_f64.ln());
     }
 }

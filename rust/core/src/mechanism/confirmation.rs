@@ -1,9 +1,7 @@
-//! Confirmation: one bit for each claim about a model, or for each column, and its level.
+//! Confirmation: one bit for each column, and its level.
 
-use super::accounting::{Account, Disclosure, Tally};
-use super::betting::{Turn, wins};
+use super::accounting::{Account, Tally};
 use crate::matrix::check_indices;
-use crate::tile::Runtime;
 use crate::{Result, ensure};
 
 /// The share of its beta that a trait gives to a shortlist which was drawn up before the holdout
@@ -12,59 +10,8 @@ const FIRST_SHORTLIST: f64 = 0.5;
 /// An account's first family of tests has all of beta, since most accounts have no other. All later
 /// families together have this share more. A tenth costs the second 3 nats, or 0.7 standard errors.
 const LATER_FAMILIES: f64 = 0.1;
-/// The tallies of the two kinds of verdict.
-const CLAIMS: &str = "claims";
+/// The tally of the verdicts.
 const COLUMNS: &str = "columns";
-
-/// Claims that the population's mean of some values is better than `mark`.
-pub struct Claims<'a> {
-    /// For each claim, one value a training unit. A unit that is left out has NaN.
-    pub training: &'a [f64],
-    /// For each claim, one value a holdout unit, in the order of play.
-    pub holdout: &'a [f64],
-    pub low: &'a [f64],
-    pub high: &'a [f64],
-    pub mark: f64,
-    pub greater_is_better: bool,
-    pub disclosure: Option<&'a Disclosure>,
-}
-
-/// Tests each claim at a level that covers all that `account` has released, and charges it.
-pub fn confirm_claims(
-    runtime: &Runtime,
-    claims: &Claims,
-    beta: f64,
-    account: &mut Account,
-) -> Result<Vec<bool>> {
-    let &Claims { training, holdout, low, high, mark, greater_is_better, disclosure } = claims;
-    let count = low.len();
-    ensure!(
-        count > 0 && high.len() == count && training.len() % count + holdout.len() % count == 0,
-        "the parts of the claims disagree in size"
-    );
-    account.require_open()?;
-    account.round += 1;
-    account.disclose(disclosure);
-    let level = account.sampling_level(count as f64, beta);
-    let (trained, units) = (training.len() / count, holdout.len() / count);
-    let verdicts = runtime.map(holdout.len() * 64, 0..count, |at| {
-        let (sign, worst) = if greater_is_better { (1.0, low[at]) } else { (-1.0, high[at]) };
-        let gains = |values| gains_over(values, mark, sign);
-        let squares = gains(&training[at * trained..][..trained]).map(|gain| gain * gain);
-        // The training rows may have missed a value at a bound, which one unit would have shown.
-        let variance = squares.sum::<f64>().max((high[at] - low[at]).powi(2)) / trained as f64;
-        let risk = (sign * (mark - worst)).max(0.0);
-        let gains = gains(&holdout[at * units..][..units]);
-        wins(&gains.map(|gain| Turn { gain, risk, variance }).collect::<Vec<_>>(), level)
-    });
-    account.charge_bits(CLAIMS, Tally::of(&verdicts));
-    Ok(verdicts)
-}
-
-/// A unit with no value gains nothing, so the claim is about those that have one.
-fn gains_over(values: &[f64], mark: f64, sign: f64) -> impl Iterator<Item = f64> {
-    values.iter().map(move |value| if value.is_nan() { 0.0 } else { sign * (value - mark) })
-}
 
 /// The tests of every column against every trait, on one choice of people, columns and covariates.
 pub struct Family {
@@ -138,7 +85,7 @@ pub fn column_levels(
 
 /// Charges `account` for a round of verdicts on columns.
 pub fn charge_columns(verdicts: &[bool], account: &mut Account) {
-    account.round += 1;
+    account.pass_round();
     account.charge_bits(COLUMNS, Tally::of(verdicts));
 }
 

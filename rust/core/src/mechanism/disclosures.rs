@@ -1,53 +1,14 @@
-//! What the holdout must say before a batch can be answered: how far its values reach, how many rows
-//! have one, and whether the user's code failed on it. Each is charged before the level is set.
+//! What the holdout must say before a batch can be answered: how many rows have a value,
+//! and whether the user's code failed on it. Each is charged before the level is set.
 
 use super::accounting::Account;
 use crate::{Result, ensure};
 
 /// The names of the tallies.
-const BOUNDS: [&str; 2] = ["batches past their bounds", "bounds passed"];
 const COUNTS: [&str; 2] = ["batches short of values", "queries short of values"];
 /// A holdout is planned to have this many standard deviations fewer values than the training rows
 /// foretell. It then falls short, which costs nats, about once in 30,000 queries.
 const MARGIN: f64 = 4.0;
-
-/// Each slice has one entry a query.
-pub struct Reach<'a> {
-    /// The training mean, from which the bounds grow.
-    pub centre: &'a [f64],
-    pub low: &'a [f64],
-    pub high: &'a [f64],
-    /// The holdout's extremes.
-    pub least: &'a [f64],
-    pub greatest: &'a [f64],
-}
-
-pub struct Bounds {
-    pub low: Vec<f64>,
-    pub high: Vec<f64>,
-}
-
-/// Doubles each bound's distance from the centre until no holdout value passes it.
-pub fn follow_bounds(reach: &Reach, account: &mut Account) -> Result<Bounds> {
-    let &Reach { centre, low, high, least, greatest } = reach;
-    ensure!(
-        [low, high, least, greatest].iter().all(|slice| slice.len() == centre.len()),
-        "the parts of the batch disagree in size"
-    );
-    let mut doublings = Vec::with_capacity(2 * centre.len());
-    let mut follow = |bounds: &[f64], extremes: &[f64]| -> Vec<f64> {
-        let each = centre.iter().zip(bounds).zip(extremes).map(|((centre, &bound), extreme)| {
-            // A value on a bound, as a loss of 0 is, may seem to pass it by the rounding of its sums.
-            let count = doublings_to((extreme - centre) / (bound - centre) * (1.0 - 1e-9));
-            doublings.push(count);
-            if count > 0.0 { centre + (bound - centre) * count.exp2() } else { bound }
-        });
-        each.collect()
-    };
-    let bounds = Bounds { low: follow(low, least), high: follow(high, greatest) };
-    account.charge_doublings(BOUNDS, &doublings);
-    Ok(bounds)
-}
 
 /// The units that have a value. Each slice has one entry a query.
 pub struct Counts<'a> {
@@ -96,7 +57,7 @@ pub fn charge_failure(queries: u64, overfit: bool, account: &mut Account) -> Res
     }
     account.require_queries(queries)?;
     account.charge_surprise();
-    account.round += 1;
+    account.pass_round();
     Ok(())
 }
 
@@ -108,22 +69,6 @@ pub(super) fn doublings_to(ratio: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn bounds_follow_the_holdout_and_their_code_is_a_probability() {
-        let follow = |least: f64, greatest: f64| {
-            let (centre, low, high) = (&[1.0][..], &[0.0][..], &[3.0][..]);
-            let reach = Reach { centre, low, high, least: &[least], greatest: &[greatest] };
-            let mut account = Account::default();
-            let bounds = follow_bounds(&reach, &mut account).unwrap();
-            (bounds.low[0], bounds.high[0], (-account.nats).exp())
-        };
-        assert!(matches!(follow(0.0, 3.0), (0.0, 3.0, _)));
-        assert!(matches!(follow(-0.5, 10.0), (-1.0, 17.0, _)));
-        let outcomes = (0..300).flat_map(|a| (0..300).map(move |b| (2_f64.powi(a), 2_f64.powi(b))));
-        let total: f64 = outcomes.map(|(a, b)| follow(1.0 - a, 1.0 + 2.0 * b).2).sum();
-        assert!(total <= 1.0 && total > 0.8, "{total}");
-    }
 
     #[test]
     fn the_sure_count_is_never_too_many() {

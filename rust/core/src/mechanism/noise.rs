@@ -105,6 +105,17 @@ impl Noise {
         heads == (margin >= 0)
     }
 
+    /// A uniform shuffle of `0..count`, by Fisher and Yates. It needs no exactness, as any order
+    /// that ignores the data is sound.
+    pub fn shuffled(&mut self, count: usize) -> Vec<i64> {
+        let mut order: Vec<i64> = (0..count as i64).collect();
+        for last in 1..count {
+            let other = (u128::from(self.0.next_u64()) * (last as u128 + 1)) >> 64;
+            order.swap(last, other as usize);
+        }
+        order
+    }
+
     /// Whether 64 random bits are below `limit`. The first 32 nearly always settle it.
     #[inline]
     fn below(&mut self, limit: u64) -> bool {

@@ -3,7 +3,7 @@
 //! A query's guess comes back unless the holdout lies beyond a noisy threshold from it. That is
 //! an overfit, and releases the holdout's value with noise, on a grid.
 
-use super::accounting::{Account, Disclosure, SAMPLING_SHARE, Tally, UNLIMITED};
+use super::accounting::{Account, SAMPLING_SHARE, Tally, UNLIMITED};
 use super::disclosures::doublings_to;
 use super::interval::{chernoff, variance_margin};
 use super::noise::{GRID, Noise};
@@ -12,7 +12,7 @@ use crate::{Result, ensure};
 
 /// The default noise scale, in standard errors. An interval must cover some ten scales of noise,
 /// so this adds about one standard error to it.
-const NOISE: f64 = 0.1;
+pub(super) const NOISE: f64 = 0.1;
 /// The default threshold is at least this many standard errors, which a lone null query passes one
 /// time in twenty.
 const LEAST_THRESHOLD: f64 = 2.0;
@@ -41,7 +41,6 @@ pub struct Observed<'a> {
     pub counts: Option<&'a [f64]>,
     /// A bound on the rounding error of a mean, as a share of the query's range.
     pub rounding: f64,
-    pub disclosure: Option<&'a Disclosure>,
 }
 
 pub struct Batch<'a> {
@@ -77,7 +76,7 @@ pub struct Release {
 }
 
 impl Release {
-    const UNANSWERED: Self =
+    pub const UNANSWERED: Self =
         Self { value: f64::NAN, overfit: false, cell: (f64::NAN, f64::NAN), rate: f64::NAN };
 
     /// The interval for the population's mean, given the query's bounds.
@@ -145,7 +144,6 @@ fn release(
     batch.check(settings)?;
     let Batch { expected, observed, .. } = batch;
     account.round += 1;
-    account.disclose(observed.disclosure);
     let round = Round::new(batch, settings, account);
     let mut noise = Noise::new(settings.seed, account.round)?;
     let (mut overfits, mut checks) = (Tally::default(), Vec::new());
@@ -157,7 +155,7 @@ fn release(
         overfits.bits += 1;
         let (low, high) = (expected.low[at], expected.high[at]);
         if batch.count(at) == 0.0 {
-            // As for the AUC of a holdout with one label: there is nothing to learn.
+            // No unit has a value, so there is nothing to learn.
             *release =
                 Release { value: batch.guess(at), overfit: false, cell: (low, high), rate: 0.0 };
             continue;

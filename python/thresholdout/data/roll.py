@@ -1,0 +1,122 @@
+"""The roll of a guard's rows: who they are, and nothing else of them."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..support.arrays import Array, Indices, Rows
+from ..support.caching import cached_property
+from ..support.text import counted, listed
+from .samples import Ids, Samples
+from .vectors import as_text, as_vector, is_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Labels(NamedTuple):
+    """One way to name the rows."""
+
+    holdout: Array
+    train: Array | None
+    everyone: Array  # that were first given with the holdout
+
+
+class Roll:
+    """Matches values that come from outside to the rows. Who is held out is no secret."""
+
+    def __init__(self, train: Samples | None, holdout: Samples) -> None:
+        self._origin, self._ids, self._numbers = holdout.origin, holdout.ids, holdout.numbers
+        self._training_ids = None if train is None else train.ids
+        is_related = train is not None and train.origin is holdout.origin
+        self._training_numbers = train.numbers if train is not None and is_related else None
+
+    def __len__(self) -> int:
+        """Return the number of holdout rows."""
+        return len(self._numbers)
+
+    def labels(self) -> Array:
+        """Return what to call each holdout row in a message."""
+        return self._numbers if self._ids is None else self._ids.labels
+
+    def find(self, keys: Ids | None, count: int, title: str) -> tuple[Rows, Rows]:
+        """Find the holdout's rows among `count` values, and the training rows if all are there.
+
+        None for the holdout means all the values, in their order.
+        """
+        if keys is None:
+            if count == len(self):
+                return None, None
+            if count == self._origin.count:
+                return self._numbers, self._training_numbers
+            raise ValueError(
+                f"{title}: {counted(count, 'row')} with no ids, for a holdout of {len(self):,}"
+            )
+        found, errors = [], []
+        for given, labels in self._namings(keys):
+            try:
+                found.append(_match(given, labels, title))
+            except ValueError as error:
+                errors.append(str(error))
+        if not found:
+            raise ValueError(errors[0])
+        if len({None if held is None else held.tobytes() for held, _ in found}) > 1:
+            raise ValueError(
+                f"{title}: the labels fit both the data's ids and its pandas index, which differ; "
+                "give the ids as text"
+            )
+        return found[0]
+
+    def _namings(self, keys: Ids) -> list[tuple[Array, _Labels]]:
+        """Return the given keys beside each kind of label that they may be."""
+        namings = []
+        if self._ids is not None and self._origin.ids is not None:
+            # With a family id on one side only, the individual's id must do.
+            both = keys.individuals is not None and self._ids.individuals is not None
+            alone = not both and not np.isin(keys.labels[:1], self._ids.labels).any()
+
+            def spelled(ids: Ids) -> Array:
+                if both:
+                    return ids.keys
+                return ids.individuals if alone and ids.individuals is not None else ids.labels
+
+            train = None if self._training_ids is None else spelled(self._training_ids)
+            labels = _Labels(spelled(self._ids), train, spelled(self._origin.ids))
+            namings.append((spelled(keys), labels))
+        if not namings or (self._origin.index is not None and not is_text(keys.labels)):
+            namings.append((keys.labels, self._by_index))
+        return namings
+
+    @cached_property
+    def _by_index(self) -> _Labels:
+        index = self._origin.index
+        everyone = np.arange(self._origin.count) if index is None else as_vector(index)
+        train = None if self._training_numbers is None else everyone[self._training_numbers]
+        return _Labels(everyone[self._numbers], train, everyone)
+
+
+def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
+    import pandas as pd
+
+    def index(vector: Array) -> "pd.Index[Any]":
+        return pd.Index(as_text(vector) if is_text(given) or is_text(labels.holdout) else vector)
+
+    if not (own := index(given)).is_unique:
+        repeats = [key for key, count in Counter(given.tolist()).items() if count > 1]
+        raise ValueError(f"{title}: {counted(len(repeats), 'id')} repeated: {listed(repeats, 3)}")
+    held: Indices = own.get_indexer(index(labels.holdout))
+    if len(missing := labels.holdout[held < 0]):
+        raise ValueError(
+            f"{title}: {counted(len(missing), 'id')} of the holdout missing: {listed(missing, 3)}"
+        )
+    if np.array_equal(held, np.arange(len(own))):
+        return None, None
+    trained = None if labels.train is None else own.get_indexer(index(labels.train))
+    known = np.array(own.isin(index(labels.everyone)))
+    known[[] if trained is None else trained[trained >= 0]] = True
+    if len(extra := given[~known]):
+        raise ValueError(
+            f"{title}: {counted(len(extra), 'extra id')} that the data lacks: {listed(extra, 3)}"
+        )
+    return held, trained if trained is not None and (trained >= 0).all() else None

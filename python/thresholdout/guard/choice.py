@@ -1,0 +1,107 @@
+"""The result of `Thresholdout.select`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..io.write import write_table
+from ..mechanisms.thresholdout import Releases
+from ..queries.measure import Trial
+from ..support.text import counted, data_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Choice:
+    """The model that did best on the holdout. `bool(choice)` is `improved`.
+
+    Attributes
+    ----------
+    improved : bool
+        Whether the winner led the baseline by a standard error; True if there was no baseline. That
+        is no proof that it is better, which `confirm` gives.
+    model : model
+        The winner; or the baseline, if that was not beaten.
+    index : int or None
+        The winner's place among the models. None for the baseline.
+    name : str
+        Its name.
+    value, low, high : float
+        The winner's own measure, with an interval for the population's. NaN for the baseline, of
+        which nothing new is released.
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> train, holdout = th.simulate().split()
+    >>> choice = th.Thresholdout(train, holdout).select(th.R2(th.stepwise(train).nested()))
+    >>> choice.name, choice.improved, choice.low < choice.value < choice.high
+    ('2 terms', True, True)
+    """
+
+    def __init__(self, releases: Releases, trial: Trial, files: Collection[Path] = ()) -> None:
+        self.files, self._kind, self._count = files, trial.subject.kind, len(releases.value)
+        self.improved, at = bool(releases.leads.any()), int(releases.leads.argmax())
+        name, _, model = trial.rehearsal.questions[at]
+        self.index = at if self.improved else None
+        self.name = name if self.improved else "baseline"
+        self.model: Any = trial.candidates[model if self.improved else -1].alone()
+        self.value, self.low, self.high = (
+            float(field[at]) for field in (releases.value, releases.cell_low, releases.cell_high)
+        )
+
+    def __bool__(self) -> bool:
+        """Return `improved`."""
+        return self.improved
+
+    def __float__(self) -> float:
+        """Return `value`."""
+        return self.value
+
+    def _columns(self) -> dict[str, Any]:
+        fields = ("name", "improved", "value", "low", "high")
+        return {field: np.array([getattr(self, field)]) for field in fields}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame of one row.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> guard = th.Thresholdout(*th.simulate().split())
+        >>> list(guard.select(th.R2(th.stepwise(guard.train).nested())).to_frame())
+        ['name', 'improved', 'value', 'low', 'high']
+        """
+        return data_frame(self._columns())
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the choice as a table of one row.
+
+        Parameters
+        ----------
+        path : path
+            Commas for .csv, and else tabs.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> guard = th.Thresholdout(*th.simulate().split())
+        >>> guard.select(th.R2(th.stepwise(guard.train).nested())).write("choice.tsv")
+        """
+        write_table(path, self._columns(), self.files)
+
+    def __repr__(self) -> str:
+        """Name the winner, with its value and interval."""
+        models = counted(self._count, "model")
+        if not self.improved:
+            return (
+                f"The baseline stands: of {models}, none led its {self._kind} by a standard error"
+            )
+        return (
+            f"Chose {self.name!r} of {models}: {self._kind} {self.value:.4g}, "
+            f"in [{self.low:.4g}, {self.high:.4g}]"
+        )

@@ -1,0 +1,376 @@
+//! The one test behind every interval on a model: bets on a ratio of two means.
+//!
+//! For a mark `m`, a unit's gain `top - m bottom` has mean at most 0 if the ratio is at most `m`. So
+//! bets on it test that mark, and the interval is the marks that neither side rejects.
+
+use super::betting::{STAKE, Wealth};
+use super::disclosures::doublings_to;
+use crate::{Result, ensure};
+
+/// The first units are a pilot, on which no bet is made. They fix the grid of marks, the bounds and
+/// the first forecast. A fortieth of the units costs the interval 1.3% of its width.
+const PILOT_SHARE: usize = 40;
+/// With fewer units than the first, a standard deviation is a quarter off one time in twenty. More
+/// than the second add nothing that matters.
+const PILOT_UNITS: (usize, usize) = (30, 1000);
+/// A followed bound starts as far out as lets a bet be this many times the best fixed one. The
+/// hedge needs that room, and normal errors on 5,000 rows then seldom pass the bound.
+const HEADROOM: f64 = 1.5;
+/// On few units it starts at least this many standard deviations out.
+const LEAST_DEVIATIONS: f64 = 7.0;
+/// The chance that the code gives to a bound that needs no doubling.
+const UNDOUBLED: f64 = 0.9;
+/// The share of the level that disposes of the far marks, by this many fixed bets, each half the last.
+const FAR_SHARE: f64 = 0.05;
+const FAR_BETS: i32 = 16;
+/// Marks in a foreseen half-width. The grid then adds 1.5% to it.
+const MARKS: f64 = 32.0;
+/// A search stops after this many marks, with a wider end than it might have found.
+const MOST_MARKS: usize = 400;
+/// A bet stands for this share of the units that are left, and for at most this many. A product of
+/// so many factors cannot underflow, and pricing the bets costs less than settling them.
+const STAGE_SHARE: usize = 32;
+const STAGE_UNITS: usize = 64;
+
+/// Independent units, in the order of play. The ratio is the mean of `top` over that of `bottom`.
+#[derive(Clone, Copy)]
+pub struct Ratio<'a> {
+    pub top: &'a [f64],
+    /// Never negative.
+    pub bottom: &'a [f64],
+    /// Any unit's top lies between these multiples of its bottom. They may be infinite.
+    pub limits: (f64, f64),
+    /// The most that a bottom can be, if that is known beforehand.
+    pub greatest_bottom: Option<f64>,
+    /// A followed bound starts at least this far from the pilot's ratio.
+    pub least_reach: f64,
+    /// And it starts beyond the largest gain and the largest bottom of the training units.
+    pub in_training: (f64, f64),
+}
+
+impl Ratio<'_> {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.top.len() == self.bottom.len(), "the parts of a ratio disagree in size");
+        ensure!(self.limits.0 <= self.limits.1, "the limits of a ratio must have the lower first");
+        ensure!(
+            self.top.iter().all(|top| top.is_finite())
+                && self.bottom.iter().all(|bottom| (0.0..f64::INFINITY).contains(bottom)),
+            "a ratio needs finite units, with no negative bottom"
+        );
+        Ok(())
+    }
+
+    /// The width of the range of any gain, if that is known beforehand.
+    fn known_span(&self) -> Option<f64> {
+        Some((self.limits.1 - self.limits.0) * self.greatest_bottom?)
+            .filter(|span| span.is_finite())
+    }
+
+    /// Contract: each end fails with probability at most `exp(-level)`. If a bound is followed, the
+    /// interval is for the population with its units capped there.
+    pub fn interval(&self, level: f64) -> (f64, f64) {
+        Game::new(self, 0, level).map_or(self.limits, |game| game.interval())
+    }
+}
+
+/// What the first units show.
+pub struct Pilot {
+    pub units: usize,
+    pub ratio: f64,
+    /// Of the gains at that ratio.
+    pub deviation: f64,
+    pub mean_bottom: f64,
+}
+
+impl Pilot {
+    /// Takes at least `least` units, and more until they show a ratio, and a scale if none is known.
+    fn of(units: &Ratio, least: usize) -> Option<Self> {
+        let Ratio { top, bottom, limits, .. } = *units;
+        let (fewest, most) = PILOT_UNITS;
+        let planned = (top.len() / PILOT_SHARE).clamp(fewest, most).min(top.len() / 8);
+        // Where no bound is followed, the pilot has less to do.
+        let planned = if units.known_span().is_some() { planned / 3 } else { planned }.max(2);
+        let first = bottom.iter().position(|&bottom| bottom > 0.0)?;
+        let has_scale = (limits.1 - limits.0).is_finite() || units.least_reach > 0.0;
+        let differs = |&at: &usize| top[at] * bottom[first] != top[first] * bottom[at];
+        let shown = if has_scale { Some(first) } else { (0..top.len()).find(differs) };
+        let units = shown.map_or(top.len(), |at| at + 1).max(planned).max(least).min(top.len());
+        let (top, bottom) = (&top[..units], &bottom[..units]);
+        let ratio = top.iter().sum::<f64>() / bottom.iter().sum::<f64>();
+        let squares = top.iter().zip(bottom).map(|(top, bottom)| (top - ratio * bottom).powi(2));
+        Some(Self {
+            units,
+            ratio,
+            deviation: (squares.sum::<f64>() / units as f64).sqrt(),
+            mean_bottom: bottom.iter().sum::<f64>() / units as f64,
+        })
+    }
+}
+
+/// No unit's bottom is above `bottom`, and none has a gain at the pilot's ratio beyond `gain`.
+struct Bounds {
+    gain: f64,
+    bottom: f64,
+    /// The price of having let the sample choose them.
+    nats: f64,
+}
+
+impl Bounds {
+    /// Starts from the pilot, and doubles until no unit passes.
+    fn follow(units: &Ratio, gains: &[f64], pilot: &Pilot, level: f64) -> Self {
+        if let Some((gain, bottom)) = units.known_span().zip(units.greatest_bottom) {
+            return Self { gain, bottom, nats: 0.0 };
+        }
+        let span = units.limits.1 - units.limits.0;
+        let free = STAKE * (gains.len() as f64 / (2.0 * level)).sqrt() / HEADROOM;
+        let deviations = free.max(LEAST_DEVIATIONS);
+        let bottoms = &units.bottom[..pilot.units];
+        let typical =
+            bottoms.iter().map(|bottom| bottom * bottom).sum::<f64>() / bottoms.iter().sum::<f64>();
+        let spread = (pilot.mean_bottom * (typical - pilot.mean_bottom)).max(0.0).sqrt();
+        let reach = if span.is_finite() { span } else { units.least_reach };
+        let gain = (deviations * pilot.deviation)
+            .max(HEADROOM * largest(&gains[..pilot.units]).max(units.in_training.0))
+            .max(reach * typical);
+        let bottom = (units.greatest_bottom).unwrap_or(
+            (typical + deviations * spread).max(2.0 * largest(bottoms).max(units.in_training.1)),
+        );
+        let doublings = doublings_to((largest(gains) / gain).max(largest(units.bottom) / bottom));
+        let chance = match doublings {
+            0.0 => UNDOUBLED,
+            _ => (1.0 - UNDOUBLED) / (doublings * (doublings + 1.0)),
+        };
+        Self {
+            gain: gain * doublings.exp2(),
+            bottom: units.greatest_bottom.unwrap_or(bottom * doublings.exp2()),
+            nats: -chance.ln(),
+        }
+    }
+}
+
+fn largest(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |most, value| if value.abs() > most { value.abs() } else { most })
+}
+
+/// Sums over units, from which those of the gains at any mark follow.
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    gains: f64,
+    bottoms: f64,
+    squared_gains: f64,
+    products: f64,
+    squared_bottoms: f64,
+}
+
+impl Moments {
+    fn add(&mut self, gains: &[f64], bottoms: &[f64]) {
+        for (gain, bottom) in gains.iter().zip(bottoms) {
+            self.gains += gain;
+            self.bottoms += bottom;
+            self.squared_gains += gain * gain;
+            self.products += gain * bottom;
+            self.squared_bottoms += bottom * bottom;
+        }
+    }
+
+    fn sum(&self, mark: Mark) -> f64 {
+        mark.side * self.gains - mark.offset * self.bottoms
+    }
+
+    fn squares(&self, Mark { side, offset }: Mark) -> f64 {
+        let shift = offset * (offset * self.squared_bottoms - 2.0 * side * self.products);
+        (self.squared_gains + shift).max(0.0)
+    }
+}
+
+/// A value of the ratio, as one side's test sees it.
+#[derive(Clone, Copy)]
+struct Mark {
+    /// 1 for the claim that the ratio is above the mark, and -1 for below.
+    side: f64,
+    /// How far past the pilot's ratio the claim goes. The greater, the bolder.
+    offset: f64,
+}
+
+/// Units that share one bet.
+struct Stage {
+    start: usize,
+    end: usize,
+    /// Of the units that were bet on before.
+    before: Moments,
+}
+
+/// The tests of all marks, on one order of play.
+pub struct Game<'a> {
+    pub pilot: Pilot,
+    /// Of each unit, at the pilot's ratio.
+    gains: Vec<f64>,
+    bottom: &'a [f64],
+    limits: (f64, f64),
+    bounds: Bounds,
+    level: f64,
+    stages: Vec<Stage>,
+    in_pilot: Moments,
+    played: Moments,
+}
+
+impl<'a> Game<'a> {
+    /// None if no unit has a bottom, so that nothing can be learnt.
+    pub fn new(units: &Ratio<'a>, least_pilot: usize, level: f64) -> Option<Self> {
+        let pilot = Pilot::of(units, least_pilot)?;
+        let Ratio { top, bottom, limits, .. } = *units;
+        let gains: Vec<f64> =
+            top.iter().zip(bottom).map(|(top, bottom)| top - pilot.ratio * bottom).collect();
+        let bounds = Bounds::follow(units, &gains, &pilot, level);
+        let (mut in_pilot, mut played) = (Moments::default(), Moments::default());
+        in_pilot.add(&gains[..pilot.units], &bottom[..pilot.units]);
+        let (mut stages, mut start) = (Vec::new(), pilot.units);
+        while start < gains.len() {
+            let length = (gains.len() - start).min(start * 8) / STAGE_SHARE;
+            let end = start + length.clamp(1, STAGE_UNITS);
+            stages.push(Stage { start, end, before: played });
+            played.add(&gains[start..end], &bottom[start..end]);
+            start = end;
+        }
+        let level = level + bounds.nats;
+        Some(Self { pilot, gains, bottom, limits, bounds, level, stages, in_pilot, played })
+    }
+
+    /// What following the bounds has added to the level.
+    pub fn surcharge(&self) -> f64 {
+        self.bounds.nats
+    }
+
+    pub fn interval(&self) -> (f64, f64) {
+        (self.end(1.0), self.end(-1.0))
+    }
+
+    /// The lower end for a `side` of 1, and the upper for -1.
+    ///
+    /// Hedged wealth is not monotone in the mark. So marks lie on a grid that the pilot has fixed,
+    /// and the end is the last one such that every mark beyond it is rejected.
+    pub fn end(&self, side: f64) -> f64 {
+        let step = self.foreseen_half_width() / MARKS;
+        if self.stages.is_empty() || step == 0.0 {
+            // If all units have one ratio, then capped at what they show, so has the population.
+            let is_constant = self.bounds.gain == 0.0;
+            return self.at(side, if is_constant { 0.0 } else { -self.room(side) });
+        }
+        let mut offset = self.far_offset(side, step);
+        if offset.is_finite() {
+            let marks = (0..MOST_MARKS).map(|at| ((offset / step).ceil() + at as f64) * step);
+            let rejected = marks.take_while(|&offset| self.rejects(Mark { side, offset }));
+            offset = rejected.last().unwrap_or(offset);
+        }
+        self.at(side, offset)
+    }
+
+    fn at(&self, side: f64, offset: f64) -> f64 {
+        (self.pilot.ratio + side * offset).clamp(self.limits.0, self.limits.1)
+    }
+
+    /// Bernstein's half-width, by the pilot.
+    fn foreseen_half_width(&self) -> f64 {
+        let rate = self.level / self.gains.len() as f64;
+        (self.pilot.deviation * (2.0 * rate).sqrt() + self.bounds.gain * rate / 3.0)
+            / self.pilot.mean_bottom
+    }
+
+    /// The distance from the pilot's ratio back to the limit that one side's end starts from.
+    fn room(&self, side: f64) -> f64 {
+        side * (self.pilot.ratio - if side > 0.0 { self.limits.0 } else { self.limits.1 })
+    }
+
+    /// How far below zero a gain can be. It never falls as the claim grows bolder.
+    fn risk(&self, Mark { side, offset }: Mark) -> f64 {
+        let by_limit = (self.room(side) + offset).max(0.0) * self.bounds.bottom;
+        by_limit.min(self.bounds.gain + offset.max(0.0) * self.bounds.bottom)
+    }
+
+    /// An offset at and beyond which fixed bets reject every mark, or else that of the limit.
+    fn far_offset(&self, side: f64, step: f64) -> f64 {
+        let estimate = side * self.played.gains / self.played.bottoms;
+        let rejects = |distance: f64| self.rejects_far(Mark { side, offset: estimate - distance });
+        let mut distances = (0..64).map(|doublings| step * f64::from(doublings).exp2());
+        let Some(mut far) = distances.find(|&distance| rejects(distance)) else {
+            return -self.room(side);
+        };
+        let mut near = far / 2.0;
+        for _ in 0..5 {
+            let middle = near.midpoint(far);
+            *(if rejects(middle) { &mut far } else { &mut near }) = middle;
+        }
+        (estimate - far).max(-self.room(side))
+    }
+
+    /// Whether a mixture of fixed bets rejects. Their wealth is monotone in the mark, so a lower
+    /// bound on it at one mark disposes of all that lie beyond.
+    fn rejects_far(&self, mark: Mark) -> bool {
+        let level = self.level + (f64::from(FAR_BETS) / FAR_SHARE).ln();
+        let (sum, squares) = (self.played.sum(mark), self.played.squares(mark));
+        (0..FAR_BETS).any(|halvings| {
+            let bet = STAKE / self.bounds.gain * f64::from(-halvings).exp2();
+            let stake = (bet * self.risk(mark)).max(1e-3);
+            // ln(1 + x) >= x - curvature x^2 for x >= -stake (Fan, Grama and Liu, 2015).
+            let curvature = (-(-stake).ln_1p() - stake) / (stake * stake);
+            stake <= STAKE + 1e-9 && bet * sum - curvature * bet * bet * squares >= level
+        })
+    }
+
+    /// Whether hedged bets reject. The variance is forecast from the units already seen.
+    fn rejects(&self, mark: Mark) -> bool {
+        let mut wealth = Wealth::needing(self.level - (1.0 - FAR_SHARE).ln());
+        let (risk, in_pilot) = (self.risk(mark), self.in_pilot.squares(mark));
+        self.stages.iter().any(|&Stage { start, end, before }| {
+            let variance = (in_pilot + before.squares(mark)) / start as f64;
+            let bet = wealth.bet(variance * (self.gains.len() - start) as f64, risk);
+            let (gains, bottoms) = (&self.gains[start..end], &self.bottom[start..end]);
+            wealth.grow(growth(gains, bottoms, bet * mark.side, bet * mark.offset).ln())
+        })
+    }
+}
+
+/// The product of `1 + on_gain gain - on_bottom bottom`, in lanes so that it vectorises.
+fn growth(gains: &[f64], bottoms: &[f64], on_gain: f64, on_bottom: f64) -> f64 {
+    let factor = |gain: f64, bottom: f64| 1.0 + on_gain * gain - on_bottom * bottom;
+    let ((gains, last_gains), (bottoms, last_bottoms)) =
+        (gains.as_chunks::<8>(), bottoms.as_chunks::<8>());
+    let lanes = gains.iter().zip(bottoms).fold([1.0; 8], |lanes, (gains, bottoms)| {
+        std::array::from_fn(|at| lanes[at] * factor(gains[at], bottoms[at]))
+    });
+    let rest = last_gains.iter().zip(last_bottoms).map(|(&gain, &bottom)| factor(gain, bottom));
+    lanes.into_iter().chain(rest).product()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every sequence of 14 coins, so the level is checked exactly.
+    #[test]
+    fn each_end_fails_no_more_often_than_its_level() {
+        for (chance, greatest_bottom) in [(0.5, Some(1.0)), (0.2, Some(1.0)), (0.37, None)] {
+            let (mut too_high, mut too_low) = (0.0, 0.0);
+            for coins in 0..1_i32 << 14 {
+                let top: Vec<f64> = (0..14).map(|at| f64::from(coins >> at & 1)).collect();
+                let (limits, bottom) = ((0.0, 1.0), &[1.0; 14]);
+                let units = Ratio {
+                    top: &top,
+                    bottom,
+                    limits,
+                    greatest_bottom,
+                    least_reach: 0.0,
+                    in_training: (0.0, 0.0),
+                };
+                let (low, high) = units.interval(2.0);
+                let heads = coins.count_ones() as i32;
+                let weight = f64::powi(chance, heads) * f64::powi(1.0 - chance, 14 - heads);
+                too_high += weight * f64::from(low > chance);
+                too_low += weight * f64::from(high < chance);
+            }
+            for missed in [too_high, too_low] {
+                assert!((0.05..=1.0).contains(&(missed * f64::exp(2.0))), "{chance} {missed}");
+            }
+        }
+    }
+}

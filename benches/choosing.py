@@ -75,10 +75,14 @@ def auc(y, scores):
     return (stats.rankdata(scores)[y == 1].mean() - (y.sum() + 1) / 2) / (1 - y).sum()
 
 
+def log_loss(y, chances):
+    return -np.log(np.where(y == 1, chances, 1 - chances).clip(np.finfo(float).eps)).mean()
+
+
 # Each with its own formula, and the sign that makes more better.
 MEASURES = {
     "Accuracy": (th.Accuracy, lambda y, p: np.mean(y == p), 1),
-    "Log loss": (th.LogLoss, lambda y, p: -np.log(np.where(y == 1, p, 1 - p)).mean(), -1),
+    "Log loss": (th.LogLoss, log_loss, -1),
     "F1": (th.F1, lambda y, p: 2 * (y @ p) / (y.sum() + p.sum()), 1),
     "AUC": (th.AUC, auc, 1),
     "R2": (th.R2, metrics.r2_score, 1),

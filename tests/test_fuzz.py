@@ -173,7 +173,7 @@ def calls(draw):
         draw(st.none() | st.just(Target(floats(units), floats(units)))),
     )
     report = Report(
-        "a", *(floats(2) for _ in range(4)), limits, *draw(st.tuples(number, number, flag, flag))
+        "a", *(floats(2) for _ in range(4)), limits, *draw(st.tuples(number, number, flag))
     )
     turns = draw(arrays("i8", 4, elements=st.integers(0, near(2) % 2**63)))
     cohort = Cohort(floats(2, 4), floats(4), floats(1, 4), floats(4), turns, near(3))

@@ -72,7 +72,7 @@ class _Sides:
     def context(self) -> Context:
         samples = self.holdout.samples
         roll = Roll(None if self._train is None else self._train.samples, samples)
-        return Context(self._train, self.holdout.response, roll, samples.groups is not None)
+        return Context(self._train, self.holdout.response, roll)
 
     @cached_property
     def association(self) -> Association:

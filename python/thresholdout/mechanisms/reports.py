@@ -31,7 +31,7 @@ class Term(NamedTuple):
     greatest_bottom: float | None  # if that is known beforehand
     coefficient: float = 1.0
     least_reach: float = 0.0  # of a bound that follows the holdout
-    in_training: tuple[float, float] = (0.0, 0.0)  # the largest gain and bottom, to start it from
+    in_training: tuple[float, float] = (0.0, 0.0)  # the least and the greatest gain there
     root: bool = False  # whether the term is the ratio's square root
     target: Target | None = None  # if the ratio is divided by the target's variance
 
@@ -72,7 +72,6 @@ class Foreseen(NamedTuple):
     guess: Floats  # NaN where there is none
     limits: Limits
     error: float  # a rough standard error
-    fixed_truth: bool  # whether no bound follows the holdout
     greater_is_better: bool
     fair_guesses: bool = False  # whether they are out of fold or given, and no training scores
 
@@ -93,7 +92,6 @@ class Report(NamedTuple):
     level: float
     foreseen_error: float
     fair_guesses: bool
-    fixed_truth: bool
 
 
 def answer(
@@ -185,7 +183,6 @@ def _report(
         opened.level,
         foreseen.error,
         foreseen.fair_guesses,
-        foreseen.fixed_truth,
     )
     found = _core.report(report=report, settings=settings, account=opened.account, exactly=exactly)
     return Answered.of(found, *(np.full(len(places), limit) for limit in foreseen.limits))

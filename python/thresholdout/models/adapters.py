@@ -32,7 +32,6 @@ class Context(NamedTuple):
     train: Training | None
     response: Response  # with no training rows, only its labels may be used
     roll: Roll
-    grouped: bool
 
 
 class Candidate(NamedTuple):

@@ -238,15 +238,12 @@ class Measure(Query):
         predicted = [own if own is None or kept is None else own[kept] for own in adapted.training]
         rehearsal = Rehearsal(questions, paired, predicted, truth)
         rule, names = questions[0].rule, [name + " - baseline" * paired for name, _, _ in questions]
-        limits = rule.range(paired=paired)
-        is_plain = self.weights is None and not context.grouped
         foreseen = Foreseen(
             kind=f"paired {self.kind}" if paired else self.kind,
             guess=rehearsal.values(),
-            limits=limits,
+            limits=rule.range(paired=paired),
             # Of a fair coin, for an ordinary measure. Two models' errors mostly cancel.
             error=rule.scale * (0.2 if paired else 0.5) / math.sqrt(len(context.roll)),
-            fixed_truth=is_plain and math.isfinite(limits[1] - limits[0]),
             greater_is_better=self.greater_is_better,
             fair_guesses=self.out_of_fold is not None,
         )

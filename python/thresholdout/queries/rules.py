@@ -188,12 +188,12 @@ class RatioRule(Rule):
     def extremes(
         self, predicted: Array, baseline: Array | None, truth: Truth
     ) -> list[tuple[float, float]]:
-        """Return, for each ratio, the largest gain and the largest bottom of any unit."""
+        """Return, for each ratio, the least and the greatest gain of any unit."""
         found = []
         for own in self.paired_ratios(predicted, baseline, truth):
             bottom = truth.by_unit(own.bottom)
             gains = truth.by_unit(own.top) - self._ratio(own, truth) * bottom
-            found.append((float(np.abs(gains).max()), float(bottom.max())))
+            found.append((float(gains.min()), float(gains.max())))
         return found
 
     def estimand(

@@ -155,7 +155,6 @@ pub struct Report<'py> {
     level: f64,
     foreseen_error: f64,
     fair_guesses: bool,
-    fixed_truth: bool,
 }
 
 #[pyfunction]
@@ -167,7 +166,7 @@ pub fn report(
     account: &Account,
     exactly: bool,
 ) -> Result<Answered> {
-    let Report { limits, level, foreseen_error, fair_guesses, fixed_truth, .. } = report;
+    let Report { limits, level, foreseen_error, fair_guesses, .. } = report;
     let (value, guess) = (entries(&report.value)?, entries(&report.guess)?);
     let (low, high) = (entries(&report.low)?, entries(&report.high)?);
     ensure!(
@@ -180,15 +179,7 @@ pub fn report(
         guess: Some(guess[at]).filter(|guess| !guess.is_nan()),
     };
     let (kind, estimates) = (&report.kind, &(0..value.len()).map(estimate).collect::<Vec<_>>());
-    let report = reports::Report {
-        kind,
-        estimates,
-        limits,
-        level,
-        foreseen_error,
-        fair_guesses,
-        fixed_truth,
-    };
+    let report = reports::Report { kind, estimates, limits, level, foreseen_error, fair_guesses };
     let mut account = account.0.clone();
     let releases = if exactly {
         reports::report_exactly(&report, &mut account)

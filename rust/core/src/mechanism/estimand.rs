@@ -12,6 +12,9 @@ const NUISANCE_SHARE: f64 = 1.0 / 32.0;
 const CENTRE_SPACING: f64 = 0.5;
 /// An interval for the mean that covers more centres than this says too little to be worth them.
 const MOST_CENTRES: f64 = 200.0;
+/// The variance needs only a rough lower bound. Squares are capped at this many standard deviations
+/// for it, since a long tail would slow the bets.
+const CAPPED_DEVIATIONS: f64 = 3.0;
 
 pub struct Term<'a> {
     pub ratio: Ratio<'a>,
@@ -72,9 +75,7 @@ impl Target<'_> {
     /// other units, so its test needs no union bound. Any centre that could be that one is tested.
     fn over_variance(&self, ratio: &Ratio, level: f64) -> Result<(f64, f64)> {
         let (everything, weights) = ((f64::NEG_INFINITY, f64::INFINITY), ratio.bottom);
-        // The bottoms that training has shown are squares of the target.
-        let in_training = (ratio.in_training.1.sqrt(), 0.0);
-        let mean = Ratio { top: self.sums, limits: everything, in_training, ..*ratio };
+        let mean = Ratio { top: self.sums, limits: everything, in_training: (0.0, 0.0), ..*ratio };
         mean.check()?;
         ensure!(self.squares.len() == weights.len(), "the parts of a target disagree in size");
         let nuisance = level - NUISANCE_SHARE.ln();
@@ -86,15 +87,15 @@ impl Target<'_> {
         if !(0.0..MOST_CENTRES).contains(&(last - first)) {
             return Ok(ratio.limits);
         }
-        // The bound on the target decides its capped mean, and so which centre is the nearest.
-        let (level, nuisance) = (
-            level + game.surcharge() - (1.0 - 3.0 * NUISANCE_SHARE).ln(),
-            nuisance + game.surcharge(),
-        );
+        let level = level - (1.0 - 3.0 * NUISANCE_SHARE).ln();
+        let cap = (CAPPED_DEVIATIONS * pilot.deviation / pilot.mean_bottom).powi(2);
         let mut hull = (f64::INFINITY, f64::NEG_INFINITY);
         for at in first as i64..=last as i64 {
             let squares = self.squares_about(pilot.ratio + at as f64 * spacing, weights);
-            let spread = Ratio { top: &squares, limits: (0.0, f64::INFINITY), ..mean };
+            let capped =
+                squares.iter().zip(weights).map(|(square, weight)| square.min(cap * weight));
+            let capped: Vec<f64> = capped.collect();
+            let spread = Ratio { top: &capped, limits: (0.0, f64::INFINITY), ..mean };
             let about = Ratio { bottom: &squares, greatest_bottom: None, ..*ratio };
             let games =
                 (Game::new(&spread, pilot.units, nuisance), Game::new(&about, pilot.units, level));

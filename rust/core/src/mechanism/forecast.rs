@@ -34,13 +34,19 @@ pub struct Cell {
     pub guess: Option<f64>,
     pub value: f64,
     pub step: f64,
-    /// How many points of the grid could have an interval that holds, if the past fixes the truth.
+    /// How many points of the grid could have an interval that holds, unless it is infinite.
     pub choices: Option<f64>,
 }
 
 impl Forecast {
     pub fn first(width: f64) -> Self {
-        Self { width, value: 0.0, gap: 0.0, width_weights: FIRST_WIDTH, value_weights: value_prior() }
+        Self {
+            width,
+            value: 0.0,
+            gap: 0.0,
+            width_weights: FIRST_WIDTH,
+            value_weights: value_prior(),
+        }
     }
 
     pub fn numbers(&self) -> Vec<f64> {

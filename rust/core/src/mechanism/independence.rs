@@ -5,6 +5,7 @@
 //! column is tested on the rows where it is observed.
 
 use super::betting::{Turn, wins};
+use super::lanes::fold_lanes;
 use crate::matrix::check_indices;
 use crate::stats::normal_quantile;
 use crate::tile::Runtime;
@@ -321,24 +322,6 @@ fn clip_limit(squares: &[f64], level: f64) -> f64 {
     let carriers = (mean(squares) * squares.len() as f64).powi(2) / dot(squares, squares);
     let limit = TYPICAL_STAKE * f64::sqrt(carriers / (2.0 * level));
     if limit.is_nan() { CLIP.0 } else { limit.clamp(CLIP.0, CLIP.1) }
-}
-
-/// Folds eight interleaved runs apart, so that the loop vectorises.
-fn fold_lanes(
-    one: &[f64],
-    other: &[f64],
-    start: f64,
-    step: impl Fn(f64, f64, f64) -> f64,
-) -> [f64; 8] {
-    let mut lanes = [start; 8];
-    let ((octets, rest), (others, other_rest)) = (one.as_chunks::<8>(), other.as_chunks::<8>());
-    for (octet, other) in octets.iter().zip(others) {
-        lanes = std::array::from_fn(|at| step(lanes[at], octet[at], other[at]));
-    }
-    for ((lane, &a), &b) in lanes.iter_mut().zip(rest).zip(other_rest) {
-        *lane = step(*lane, a, b);
-    }
-    lanes
 }
 
 fn dot(one: &[f64], other: &[f64]) -> f64 {

@@ -11,6 +11,7 @@ pub mod estimand;
 pub mod forecast;
 pub mod independence;
 pub mod interval;
+mod lanes;
 pub mod noise;
 pub mod privacy;
 pub mod ratio;

@@ -5,6 +5,7 @@
 
 use super::betting::{STAKE, Wealth};
 use super::disclosures::doublings_to;
+use super::lanes::fold_lanes;
 use crate::{Result, ensure};
 
 /// The first units are a pilot, on which no bet is made. They fix the grid of marks, the bounds and
@@ -44,7 +45,7 @@ pub struct Ratio<'a> {
     pub greatest_bottom: Option<f64>,
     /// A followed bound starts at least this far from the pilot's ratio.
     pub least_reach: f64,
-    /// And it starts beyond the largest gain and the largest bottom of the training units.
+    /// And it starts beyond the least and the greatest gain of the training units.
     pub in_training: (f64, f64),
 }
 
@@ -107,51 +108,6 @@ impl Pilot {
     }
 }
 
-/// No unit's bottom is above `bottom`, and none has a gain at the pilot's ratio beyond `gain`.
-struct Bounds {
-    gain: f64,
-    bottom: f64,
-    /// The price of having let the sample choose them.
-    nats: f64,
-}
-
-impl Bounds {
-    /// Starts from the pilot, and doubles until no unit passes.
-    fn follow(units: &Ratio, gains: &[f64], pilot: &Pilot, level: f64) -> Self {
-        if let Some((gain, bottom)) = units.known_span().zip(units.greatest_bottom) {
-            return Self { gain, bottom, nats: 0.0 };
-        }
-        let span = units.limits.1 - units.limits.0;
-        let free = STAKE * (gains.len() as f64 / (2.0 * level)).sqrt() / HEADROOM;
-        let deviations = free.max(LEAST_DEVIATIONS);
-        let bottoms = &units.bottom[..pilot.units];
-        let typical =
-            bottoms.iter().map(|bottom| bottom * bottom).sum::<f64>() / bottoms.iter().sum::<f64>();
-        let spread = (pilot.mean_bottom * (typical - pilot.mean_bottom)).max(0.0).sqrt();
-        let reach = if span.is_finite() { span } else { units.least_reach };
-        let gain = (deviations * pilot.deviation)
-            .max(HEADROOM * largest(&gains[..pilot.units]).max(units.in_training.0))
-            .max(reach * typical);
-        let bottom = (units.greatest_bottom).unwrap_or(
-            (typical + deviations * spread).max(2.0 * largest(bottoms).max(units.in_training.1)),
-        );
-        let doublings = doublings_to((largest(gains) / gain).max(largest(units.bottom) / bottom));
-        let chance = match doublings {
-            0.0 => UNDOUBLED,
-            _ => (1.0 - UNDOUBLED) / (doublings * (doublings + 1.0)),
-        };
-        Self {
-            gain: gain * doublings.exp2(),
-            bottom: units.greatest_bottom.unwrap_or(bottom * doublings.exp2()),
-            nats: -chance.ln(),
-        }
-    }
-}
-
-fn largest(values: &[f64]) -> f64 {
-    values.iter().fold(0.0, |most, value| if value.abs() > most { value.abs() } else { most })
-}
-
 /// Sums over units, from which those of the gains at any mark follow.
 #[derive(Clone, Copy, Default)]
 struct Moments {
@@ -200,14 +156,20 @@ struct Stage {
     before: Moments,
 }
 
+/// How far below zero a gain can be.
+#[derive(Clone, Copy)]
+struct Risk {
+    bound: f64,
+    /// The price of having let the sample choose that.
+    nats: f64,
+}
+
 /// The tests of all marks, on one order of play.
 pub struct Game<'a> {
     pub pilot: Pilot,
+    units: Ratio<'a>,
     /// Of each unit, at the pilot's ratio.
     gains: Vec<f64>,
-    bottom: &'a [f64],
-    limits: (f64, f64),
-    bounds: Bounds,
     level: f64,
     stages: Vec<Stage>,
     in_pilot: Moments,
@@ -218,27 +180,21 @@ impl<'a> Game<'a> {
     /// None if no unit has a bottom, so that nothing can be learnt.
     pub fn new(units: &Ratio<'a>, least_pilot: usize, level: f64) -> Option<Self> {
         let pilot = Pilot::of(units, least_pilot)?;
-        let Ratio { top, bottom, limits, .. } = *units;
+        let Ratio { top, bottom, .. } = *units;
         let gains: Vec<f64> =
             top.iter().zip(bottom).map(|(top, bottom)| top - pilot.ratio * bottom).collect();
-        let bounds = Bounds::follow(units, &gains, &pilot, level);
         let (mut in_pilot, mut played) = (Moments::default(), Moments::default());
         in_pilot.add(&gains[..pilot.units], &bottom[..pilot.units]);
         let (mut stages, mut start) = (Vec::new(), pilot.units);
         while start < gains.len() {
+            // Early stages are short too, while the forecast of the variance is still rough.
             let length = (gains.len() - start).min(start * 8) / STAGE_SHARE;
             let end = start + length.clamp(1, STAGE_UNITS);
             stages.push(Stage { start, end, before: played });
             played.add(&gains[start..end], &bottom[start..end]);
             start = end;
         }
-        let level = level + bounds.nats;
-        Some(Self { pilot, gains, bottom, limits, bounds, level, stages, in_pilot, played })
-    }
-
-    /// What following the bounds has added to the level.
-    pub fn surcharge(&self) -> f64 {
-        self.bounds.nats
+        Some(Self { pilot, units: *units, gains, level, stages, in_pilot, played })
     }
 
     pub fn interval(&self) -> (f64, f64) {
@@ -250,13 +206,16 @@ impl<'a> Game<'a> {
     /// Hedged wealth is not monotone in the mark. So marks lie on a grid that the pilot has fixed,
     /// and the end is the last one such that every mark beyond it is rejected.
     pub fn end(&self, side: f64) -> f64 {
-        let step = self.foreseen_half_width() / MARKS;
-        if self.stages.is_empty() || step == 0.0 {
+        let scale = self.first_bound(Mark { side, offset: 0.0 });
+        if self.stages.is_empty() || scale == 0.0 {
             // If all units have one ratio, then capped at what they show, so has the population.
-            let is_constant = self.bounds.gain == 0.0;
-            return self.at(side, if is_constant { 0.0 } else { -self.room(side) });
+            return self.at(side, if scale == 0.0 { 0.0 } else { -self.room(side) });
         }
-        let mut offset = self.far_offset(side, step);
+        // Bernstein's half-width, by the pilot.
+        let rate = self.level / self.gains.len() as f64;
+        let foreseen = self.pilot.deviation * (2.0 * rate).sqrt() + scale * rate / 3.0;
+        let step = foreseen / self.pilot.mean_bottom / MARKS;
+        let mut offset = self.far_offset(side, step, scale);
         if offset.is_finite() {
             let marks = (0..MOST_MARKS).map(|at| ((offset / step).ceil() + at as f64) * step);
             let rejected = marks.take_while(|&offset| self.rejects(Mark { side, offset }));
@@ -266,32 +225,62 @@ impl<'a> Game<'a> {
     }
 
     fn at(&self, side: f64, offset: f64) -> f64 {
-        (self.pilot.ratio + side * offset).clamp(self.limits.0, self.limits.1)
-    }
-
-    /// Bernstein's half-width, by the pilot.
-    fn foreseen_half_width(&self) -> f64 {
-        let rate = self.level / self.gains.len() as f64;
-        (self.pilot.deviation * (2.0 * rate).sqrt() + self.bounds.gain * rate / 3.0)
-            / self.pilot.mean_bottom
+        (self.pilot.ratio + side * offset).clamp(self.units.limits.0, self.units.limits.1)
     }
 
     /// The distance from the pilot's ratio back to the limit that one side's end starts from.
     fn room(&self, side: f64) -> f64 {
-        side * (self.pilot.ratio - if side > 0.0 { self.limits.0 } else { self.limits.1 })
+        let (low, high) = self.units.limits;
+        side * (self.pilot.ratio - if side > 0.0 { low } else { high })
     }
 
-    /// How far below zero a gain can be. It never falls as the claim grows bolder.
-    fn risk(&self, Mark { side, offset }: Mark) -> f64 {
-        let by_limit = (self.room(side) + offset).max(0.0) * self.bounds.bottom;
-        by_limit.min(self.bounds.gain + offset.max(0.0) * self.bounds.bottom)
+    /// The greatest loss of the first `count` units, or zero.
+    fn worst(&self, Mark { side, offset }: Mark, count: usize) -> f64 {
+        let (gains, bottoms) = (&self.gains[..count], &self.units.bottom[..count]);
+        let lanes = fold_lanes(gains, bottoms, 0.0, |worst, gain, bottom| {
+            let loss = offset * bottom - side * gain;
+            if loss > worst { loss } else { worst }
+        });
+        lanes.into_iter().fold(0.0, f64::max)
+    }
+
+    /// Where the bound on a loss starts, by the pilot and the training units.
+    fn first_bound(&self, mark: Mark) -> f64 {
+        let Ratio { limits, least_reach, in_training, .. } = self.units;
+        if let Some(span) = self.units.known_span() {
+            return span;
+        }
+        let free = STAKE * (self.gains.len() as f64 / (2.0 * self.level)).sqrt() / HEADROOM;
+        let deviation = (self.in_pilot.squares(mark) / self.pilot.units as f64).sqrt();
+        let trained = if mark.side > 0.0 { -in_training.0 } else { in_training.1 };
+        let reach = Some(limits.1 - limits.0).filter(|span| span.is_finite());
+        let typical_bottom = self.in_pilot.squared_bottoms / self.in_pilot.bottoms;
+        (free.max(LEAST_DEVIATIONS) * deviation)
+            .max(HEADROOM * self.worst(mark, self.pilot.units).max(trained))
+            .max(reach.unwrap_or(least_reach) * typical_bottom)
+    }
+
+    /// The known bound on a loss; or one that doubles until no unit passes it.
+    fn risk(&self, mark: Mark) -> Risk {
+        let room = (self.room(mark.side) + mark.offset).max(0.0);
+        if let Some(bottom) = self.units.greatest_bottom.filter(|_| room.is_finite()) {
+            return Risk { bound: room * bottom, nats: 0.0 };
+        }
+        let first = self.first_bound(mark);
+        let doublings = doublings_to(self.worst(mark, self.gains.len()) / first);
+        let chance = match doublings {
+            0.0 => UNDOUBLED,
+            _ => (1.0 - UNDOUBLED) / (doublings * (doublings + 1.0)),
+        };
+        Risk { bound: first * doublings.exp2(), nats: -chance.ln() }
     }
 
     /// An offset at and beyond which fixed bets reject every mark, or else that of the limit.
-    fn far_offset(&self, side: f64, step: f64) -> f64 {
+    fn far_offset(&self, side: f64, step: f64, scale: f64) -> f64 {
         let estimate = side * self.played.gains / self.played.bottoms;
-        let rejects = |distance: f64| self.rejects_far(Mark { side, offset: estimate - distance });
-        let mut distances = (0..64).map(|doublings| step * f64::from(doublings).exp2());
+        let rejects =
+            |distance: f64| self.rejects_far(Mark { side, offset: estimate - distance }, scale);
+        let mut distances = (0..64).map(|doublings| MARKS * step * f64::from(doublings).exp2());
         let Some(mut far) = distances.find(|&distance| rejects(distance)) else {
             return -self.room(side);
         };
@@ -305,41 +294,34 @@ impl<'a> Game<'a> {
 
     /// Whether a mixture of fixed bets rejects. Their wealth is monotone in the mark, so a lower
     /// bound on it at one mark disposes of all that lie beyond.
-    fn rejects_far(&self, mark: Mark) -> bool {
+    fn rejects_far(&self, mark: Mark, scale: f64) -> bool {
         let level = self.level + (f64::from(FAR_BETS) / FAR_SHARE).ln();
         let (sum, squares) = (self.played.sum(mark), self.played.squares(mark));
+        let risk = self.risk(mark).bound;
         (0..FAR_BETS).any(|halvings| {
-            let bet = STAKE / self.bounds.gain * f64::from(-halvings).exp2();
-            let stake = (bet * self.risk(mark)).max(1e-3);
+            let bet = STAKE / scale * f64::from(-halvings).exp2();
+            let stake = (bet * risk).max(1e-3);
             // ln(1 + x) >= x - curvature x^2 for x >= -stake (Fan, Grama and Liu, 2015).
             let curvature = (-(-stake).ln_1p() - stake) / (stake * stake);
-            stake <= STAKE + 1e-9 && bet * sum - curvature * bet * bet * squares >= level
+            stake < 1.0 && bet * sum - curvature * bet * bet * squares >= level
         })
     }
 
     /// Whether hedged bets reject. The variance is forecast from the units already seen.
     fn rejects(&self, mark: Mark) -> bool {
-        let mut wealth = Wealth::needing(self.level - (1.0 - FAR_SHARE).ln());
         let (risk, in_pilot) = (self.risk(mark), self.in_pilot.squares(mark));
+        let mut wealth = Wealth::needing(self.level + risk.nats - (1.0 - FAR_SHARE).ln());
         self.stages.iter().any(|&Stage { start, end, before }| {
             let variance = (in_pilot + before.squares(mark)) / start as f64;
-            let bet = wealth.bet(variance * (self.gains.len() - start) as f64, risk);
-            let (gains, bottoms) = (&self.gains[start..end], &self.bottom[start..end]);
-            wealth.grow(growth(gains, bottoms, bet * mark.side, bet * mark.offset).ln())
+            let bet = wealth.bet(variance * (self.gains.len() - start) as f64, risk.bound);
+            let (on_gain, on_bottom) = (bet * mark.side, bet * mark.offset);
+            let (gains, bottoms) = (&self.gains[start..end], &self.units.bottom[start..end]);
+            let lanes = fold_lanes(gains, bottoms, 1.0, |product, gain, bottom| {
+                product * (1.0 + on_gain * gain - on_bottom * bottom)
+            });
+            wealth.grow(lanes.into_iter().product::<f64>().ln())
         })
     }
-}
-
-/// The product of `1 + on_gain gain - on_bottom bottom`, in lanes so that it vectorises.
-fn growth(gains: &[f64], bottoms: &[f64], on_gain: f64, on_bottom: f64) -> f64 {
-    let factor = |gain: f64, bottom: f64| 1.0 + on_gain * gain - on_bottom * bottom;
-    let ((gains, last_gains), (bottoms, last_bottoms)) =
-        (gains.as_chunks::<8>(), bottoms.as_chunks::<8>());
-    let lanes = gains.iter().zip(bottoms).fold([1.0; 8], |lanes, (gains, bottoms)| {
-        std::array::from_fn(|at| lanes[at] * factor(gains[at], bottoms[at]))
-    });
-    let rest = last_gains.iter().zip(last_bottoms).map(|(&gain, &bottom)| factor(gain, bottom));
-    lanes.into_iter().chain(rest).product()
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use super::thresholdout::{NOISE, Release, Settings};
 use crate::stats::normal_quantile;
 use crate::{Result, ensure};
 
-/// Half-widths lie on a grid with this many points to a doubling. It adds 5% to a width, and a
-/// width then costs about one nat; twice as many points would cost 0.7 nats more.
+/// Half-widths lie on a grid with this many points to a doubling. It adds 7% to a width, and a
+/// width then costs about half a nat. With seven points, the tenth of a series of answers was wider.
 const WIDTHS: f64 = 5.0;
 /// A step is about one standard error, until a half-width would have more steps than this. So a
 /// value never costs more than ln 11 nats, and its rounding adds a twentieth to the half-width.
@@ -107,8 +107,6 @@ pub struct Report<'a> {
     pub foreseen_error: f64,
     /// Whether the guesses are out of fold or given, and so no flattering training scores.
     pub fair_guesses: bool,
-    /// Whether no bound was followed, so that the past alone fixes what an interval must hold.
-    pub fixed_truth: bool,
 }
 
 /// Reports estimates in order until the budget ends, and charges `account`.
@@ -138,7 +136,7 @@ pub fn report(report: &Report, settings: &Settings, account: &mut Account) -> Re
             guess: estimate.guess,
             value: answer.centre,
             step: answer.step,
-            choices: (report.fixed_truth && bounded).then_some(choices),
+            choices: bounded.then_some(choices),
         };
         account.nats += forecast.charge_width(answer.place) + forecast.charge_value(&cell)
             - (if bounded { 1.0 - UNBOUNDED } else { UNBOUNDED }).ln();

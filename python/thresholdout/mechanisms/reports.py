@@ -43,6 +43,13 @@ class Estimand(NamedTuple):
     constant: float = 0.0
 
 
+class Play(NamedTuple):
+    """How a round's bets are played."""
+
+    order: Indices  # of the units
+    level: float
+
+
 class Measured(Protocol):
     """What the holdout says of some models. It must go nowhere but into a mechanism."""
 
@@ -54,8 +61,8 @@ class Measured(Protocol):
     def units(self) -> int:
         """The number of independent rows or groups."""
 
-    def estimand(self, at: int, order: Indices) -> Estimand:
-        """Return one model's measure as ratios, with the units in an order."""
+    def estimand(self, at: int, play: Play) -> Estimand:
+        """Return one model's measure as ratios."""
 
 
 class Challenge(NamedTuple):
@@ -158,7 +165,7 @@ def _intervals(
     order = _core.shuffled(count=measured.units, seed=settings.seed, round=opened.account.round)
     low, high = np.empty((2, len(places)))
     for part in slices(len(places), TOGETHER):
-        estimands = [measured.estimand(at, order) for at in places[part]]
+        estimands = [measured.estimand(at, Play(order, opened.level)) for at in places[part]]
         found = _core.estimand_intervals(estimands=estimands, level=opened.level)
         low[part], high[part] = found.low, found.high
     return low, high

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import override
 
-from ..mechanisms.reports import Estimand, Term
+from ..mechanisms.reports import Estimand, Play, Term
 from ..models.adapters import Context
 from ..support.arrays import Array, Flags, Floats, Indices
 from .measure import Measure
@@ -16,6 +16,8 @@ from .rules import Rule, Truth
 # over the second. Larger blocks waste fewer pairs, but each bet on them risks more. These gave
 # the narrowest intervals from 1,000 to 25,000 rows.
 BLOCK_DIVISORS = (12, 18)
+# That is at the level of a first 95% interval. A higher one needs bolder bets, so smaller blocks.
+FIRST_LEVEL = math.log(40)
 # With groups, a block has the root of their count over this.
 GROUP_DIVISOR = 8
 
@@ -87,14 +89,14 @@ class Ranking(Rule):
 
     @override
     def estimand(
-        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
         paired, terms = baseline is not None, []
         others = self._sides(predicted if baseline is None else baseline, truth)
         for (scores, positive), (other, _) in zip(
             self._sides(predicted, truth), others, strict=True
         ):
-            blocks = _blocks(positive, truth, order, paired=paired)
+            blocks = _blocks(positive, truth, play, paired=paired)
             top, bottom = _pairs(scores, positive, truth, blocks)
             top = top - _pairs(other, positive, truth, blocks)[0] if paired else top
             if truth.is_plain:
@@ -105,15 +107,16 @@ class Ranking(Rule):
         return Estimand(terms)
 
 
-def _blocks(positive: Flags, truth: Truth, order: Indices, *, paired: bool) -> Indices:
+def _blocks(positive: Flags, truth: Truth, play: Play, *, paired: bool) -> Indices:
     """Deal the rows into blocks, which are the independent units."""
     if truth.groups is not None:
         size = max(round(math.sqrt(truth.units) / GROUP_DIVISOR), 2)
-        return np.asarray(order[truth.groups] % max(truth.units // size, 1))
+        return np.asarray(play.order[truth.groups] % max(truth.units // size, 1))
     # Given the labels, the rows of each are still independent. So each block gets some of both.
-    sides = [order[own[order]] for own in (positive, ~positive)]
-    rarer, blocks = min(map(len, sides)), np.empty(len(order), np.int64)
-    count = max(rarer // max(round(math.sqrt(rarer) / BLOCK_DIVISORS[paired]), 1), 1)
+    sides = [play.order[own[play.order]] for own in (positive, ~positive)]
+    rarer, blocks = min(map(len, sides)), np.empty(len(positive), np.int64)
+    size = math.sqrt(rarer) / BLOCK_DIVISORS[paired] * (FIRST_LEVEL / play.level) ** 0.4
+    count = max(rarer // max(round(size), 1), 1)
     for rows in sides:
         blocks[rows] = np.arange(len(rows)) % count
     return blocks

@@ -8,9 +8,9 @@ import numpy as np
 from typing_extensions import override
 
 from ..data.vectors import as_vector
-from ..mechanisms.reports import Estimand, Term
+from ..mechanisms.reports import Estimand, Play, Term
 from ..models.adapters import Context
-from ..support.arrays import Array, Indices
+from ..support.arrays import Array
 from ..support.checks import whole_number
 from ..support.text import listed
 from .measure import Measure
@@ -117,14 +117,14 @@ class Hits(RatioRule):
 
     @override
     def estimand(
-        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
         """Recall over several labels has tighter units: blocks that have rows of each label."""
         if self.of_calls or len(self.labels) == 1 or not truth.is_plain:
-            return super().estimand(predicted, baseline, truth, order)
-        classes = [order[truth.places[order] == label] for label in self.labels]
+            return super().estimand(predicted, baseline, truth, play)
+        classes = [play.order[truth.places[play.order] == label] for label in self.labels]
         if (blocks := min(map(len, classes))) < FEWEST_BLOCKS:
-            return super().estimand(predicted, baseline, truth, order)
+            return super().estimand(predicted, baseline, truth, play)
         correct, top = Correct().paired_ratios(predicted, baseline, truth)[0].top, np.zeros(blocks)
         for rows in classes:
             block = np.arange(len(rows)) % blocks

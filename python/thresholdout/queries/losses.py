@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from ..mechanisms.reports import Estimand, Limits, Target
+from ..mechanisms.reports import Estimand, Limits, Play, Target
 from ..models.adapters import Context
-from ..support.arrays import Array, Floats, Indices
+from ..support.arrays import Array, Floats
 from .base import as_bounds
 from .measure import Measure
 from .rules import UNBOUNDED, RatioRule, RowRatio, Rule, Truth
@@ -262,14 +262,16 @@ class Explained(Squared):
 
     @override
     def estimand(
-        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
-        (term,), constant = super().estimand(predicted, baseline, truth, order)
+        (term,), constant = super().estimand(predicted, baseline, truth, play)
         # The shift only spares the squares from rounding. The test finds its own centre.
         shifted = truth.numbers - truth.numbers.mean()
-        target = Target(truth.by_unit(shifted)[order], truth.by_unit(np.square(shifted))[order])
+        target = Target(
+            truth.by_unit(shifted)[play.order], truth.by_unit(np.square(shifted))[play.order]
+        )
         limits = self.row_limits if baseline is None else UNBOUNDED
-        term = term._replace(bottom=truth.by_unit(None)[order], limits=limits, target=target)
+        term = term._replace(bottom=truth.by_unit(None)[play.order], limits=limits, target=target)
         return Estimand([term], constant)
 
 

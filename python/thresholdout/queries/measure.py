@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.preprocessor import Encoded, Training
 from ..data.response import Response
-from ..mechanisms.reports import Challenge, Estimand, Foreseen
+from ..mechanisms.reports import Challenge, Estimand, Foreseen, Play
 from ..models.adapters import Adapted, Candidate, Context, Predictors, adapt, as_models
 from ..models.outputs import Want
 from ..models.predictions import Predictions
@@ -86,10 +86,10 @@ class Scores:
             [rule.value(predicted[at], self._baseline, truth) for _, rule, at in questions]
         )
 
-    def estimand(self, at: int, order: Indices) -> Estimand:
+    def estimand(self, at: int, play: Play) -> Estimand:
         """Return one answer's estimand, with the units in an order of play."""
         _, rule, model = self._questions[at]
-        estimand = rule.estimand(self._predicted[model], self._baseline, self._truth, order)
+        estimand = rule.estimand(self._predicted[model], self._baseline, self._truth, play)
         return self._rehearsal.with_extremes(estimand, at)
 
     def challenge(self, at: int, greater_is_better: bool) -> Challenge:

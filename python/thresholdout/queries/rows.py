@@ -12,11 +12,11 @@ from ..data.preprocessor import Encoded, Training
 from ..data.samples import Samples
 from ..matrix.block import Dense
 from ..matrix.sums import DOUBLE_ROUNDING, Request, Sums
-from ..mechanisms.reports import Estimand, Term
+from ..mechanisms.reports import Estimand, Play, Term
 from ..mechanisms.thresholdout import Expected, Observed
 from ..models.readers import readers_for
 from ..models.rowwise import RowFunction
-from ..support.arrays import Array, Floats, Indices
+from ..support.arrays import Array, Floats
 from .base import MeanQuery, Prepared, Query, Subject, as_bounds
 
 Bounds = tuple[Floats, Floats]
@@ -135,11 +135,11 @@ class UnitMeans:
         self._values, self.units = np.where(self._present, values, 0.0), len(values)
         self.values: Floats = self._values.sum(axis=0) / self._present.sum(axis=0)
 
-    def estimand(self, at: int, order: Indices) -> Estimand:
+    def estimand(self, at: int, play: Play) -> Estimand:
         """Return one claim's mean, with the units in an order of play."""
         limits = self._bounds[0][at], self._bounds[1][at]
         return Estimand(
-            [Term(self._values[order, at], self._present[order, at] * 1.0, limits, 1.0)]
+            [Term(self._values[play.order, at], self._present[play.order, at] * 1.0, limits, 1.0)]
         )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.response import Response
-from ..mechanisms.reports import Estimand, Limits, Term
+from ..mechanisms.reports import Estimand, Limits, Play, Term
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 
@@ -106,7 +106,7 @@ class Rule(ABC):
 
     @abstractmethod
     def estimand(
-        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
         """Return the population's value as ratios over units, which are in an order of play."""
 
@@ -197,14 +197,14 @@ class RatioRule(Rule):
         return found
 
     def estimand(
-        self, predicted: Array, baseline: Array | None, truth: Truth, order: Indices
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
         """Return the sums of each row or group as the units."""
         cancels = baseline is not None and self.shares_bottoms
         terms = [
             Term(
-                top=truth.by_unit(own.top)[order],
-                bottom=truth.by_unit(own.bottom)[order],
+                top=truth.by_unit(own.top)[play.order],
+                bottom=truth.by_unit(own.bottom)[play.order],
                 limits=self.clip or (difference(self.row_limits) if cancels else self.row_limits),
                 greatest_bottom=self.greatest_bottom if truth.is_plain else None,
                 coefficient=own.coefficient,

@@ -292,18 +292,15 @@ impl<'a> Game<'a> {
         (estimate - far).max(-self.room(side))
     }
 
-    /// Whether a mixture of fixed bets rejects. Their wealth is monotone in the mark, so a lower
-    /// bound on it at one mark disposes of all that lie beyond.
+    /// Whether one of the fixed bets rejects. Their wealth is monotone in the mark, so that disposes
+    /// of all marks that lie beyond.
     fn rejects_far(&self, mark: Mark, scale: f64) -> bool {
         let level = self.level + (f64::from(FAR_BETS) / FAR_SHARE).ln();
-        let (sum, squares) = (self.played.sum(mark), self.played.squares(mark));
-        let risk = self.risk(mark).bound;
-        (0..FAR_BETS).any(|halvings| {
-            let bet = STAKE / scale * f64::from(-halvings).exp2();
-            let stake = (bet * risk).max(1e-3);
-            // ln(1 + x) >= x - curvature x^2 for x >= -stake (Fan, Grama and Liu, 2015).
-            let curvature = (-(-stake).ln_1p() - stake) / (stake * stake);
-            stake < 1.0 && bet * sum - curvature * bet * bet * squares >= level
+        let (sum, risk) = (self.played.sum(mark), self.risk(mark).bound);
+        let bets = (0..FAR_BETS).map(|halvings| STAKE / scale * f64::from(-halvings).exp2());
+        // No bet grows by more than its multiple of the sum, which rules the small ones out unplayed.
+        bets.filter(|bet| bet * risk < 1.0 && bet * sum >= level).any(|bet| {
+            self.stages.iter().map(|stage| self.growth(stage, mark, bet)).sum::<f64>() >= level
         })
     }
 
@@ -311,16 +308,22 @@ impl<'a> Game<'a> {
     fn rejects(&self, mark: Mark) -> bool {
         let (risk, in_pilot) = (self.risk(mark), self.in_pilot.squares(mark));
         let mut wealth = Wealth::needing(self.level + risk.nats - (1.0 - FAR_SHARE).ln());
-        self.stages.iter().any(|&Stage { start, end, before }| {
-            let variance = (in_pilot + before.squares(mark)) / start as f64;
-            let bet = wealth.bet(variance * (self.gains.len() - start) as f64, risk.bound);
-            let (on_gain, on_bottom) = (bet * mark.side, bet * mark.offset);
-            let (gains, bottoms) = (&self.gains[start..end], &self.units.bottom[start..end]);
-            let lanes = fold_lanes(gains, bottoms, 1.0, |product, gain, bottom| {
-                product * (1.0 + on_gain * gain - on_bottom * bottom)
-            });
-            wealth.grow(lanes.into_iter().product::<f64>().ln())
+        self.stages.iter().any(|stage| {
+            let variance = (in_pilot + stage.before.squares(mark)) / stage.start as f64;
+            let bet = wealth.bet(variance * (self.gains.len() - stage.start) as f64, risk.bound);
+            wealth.grow(self.growth(stage, mark, bet))
         })
+    }
+
+    /// The nats by which a bet on each unit of a stage grows the wealth.
+    fn growth(&self, &Stage { start, end, .. }: &Stage, mark: Mark, bet: f64) -> f64 {
+        let (on_gain, on_bottom) = (bet * mark.side, bet * mark.offset);
+        let (gains, bottoms) = (&self.gains[start..end], &self.units.bottom[start..end]);
+        let lanes = fold_lanes(gains, bottoms, 1.0, |product, gain, bottom| {
+            product * (1.0 + on_gain * gain - on_bottom * bottom)
+        });
+        // An overflow must not pass for a win that the later stages could have undone.
+        lanes.into_iter().product::<f64>().min(f64::MAX).ln()
     }
 }
 

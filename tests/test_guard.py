@@ -128,7 +128,7 @@ def test_noise_is_fresh_unless_seeded(rng):
         (th.Correlations([7]), {}, "no column 7"),
         (th.Correlations, {}, "instance"),
         (th.Accuracy(th.Linear(np.ones(4))), {}, "for 4 columns"),
-        (th.Accuracy(lambda X: X[:, 0]), {}, "never predicts"),
+        (th.Accuracy(lambda X: X[:, 0]), {}, "needs labels"),
         ("accuracy", {}, "a query is"),
     ],
 )

@@ -154,3 +154,41 @@ def test_weights_and_slices_by_name_and_by_function():
         guard.query(th.RMSE(lambda X: X["x0"], weights="x3"))
     assert guard.budget.nats == 0
     assert float(guard.final(measure)) == pytest.approx(expected)
+
+
+def test_a_stray_label_lowers_a_macro_interval_with_its_value(rng):
+    y = rng.integers(0, 3, 3000)
+    predicted = np.where(rng.random(3000) < 0.02, 7, y)
+    guard, measure = th.Thresholdout(None, th.Dataset(None, y)), th.F1(th.Predictions(predicted))
+    assert not guard.confirm(measure, than=0.8)
+    answer = guard.final(measure)
+    assert float(answer) == pytest.approx(metrics.f1_score(y, predicted, **MACRO))
+    assert answer.low[0] < float(answer) < answer.high[0] <= 0.75
+
+
+def test_heavy_rows_that_only_training_has_shown_widen_the_interval(rng):
+    y, heavy = rng.integers(0, 2, 5100), (np.arange(5100) % 100 == 0) & (np.arange(5100) < 5000)
+    guard = th.Thresholdout(*th.Dataset(None, y).split(np.arange(5100) >= 5000))
+    answer = guard.final(th.Accuracy(th.Predictions(y ^ heavy), weights=1 + 99 * heavy))
+    assert answer.low[0] < 0.5 < float(answer)
+
+
+def test_a_rare_confident_miss_is_not_taken_for_an_improvement(rng):
+    """The sharp model is truly the worse, by misses that a holdout often lacks."""
+    wins = 0
+    for seed in range(40):
+        y, missed = rng.integers(0, 2, 2000), rng.random(2000) < 0.001
+        sharp, mild = (th.Predictions(abs((y ^ missed) - doubt)) for doubt in (1e-6, 0.004))
+        guard = th.Thresholdout(None, th.Dataset(None, y), seed=seed)
+        wins += bool(guard.confirm(th.LogLoss(sharp, baseline=mild)))
+    assert wins == 0
+
+
+@pytest.mark.parametrize("measure", [th.RMSE, th.AbsoluteError, th.R2])
+def test_a_small_holdout_keeps_finite_intervals_and_the_scale_of_its_values(measure, rng):
+    y, own, _ = (0.01 * (part - 1e6) for part in quantity(rng, 300, rng.standard_normal(300)))
+    exact = float(th.Thresholdout(None, th.Dataset(None, y)).final(measure(th.Predictions(own))))
+    guard = th.Thresholdout(None, th.Dataset(None, y), seed=0)
+    answers = [guard.query(measure(th.Predictions(own))) for _ in range(12)]
+    assert np.isfinite([answers[0].low, answers[0].high]).all()
+    assert float(answers[-1]) == pytest.approx(exact, rel=0.5)

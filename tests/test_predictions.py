@@ -43,6 +43,15 @@ FORMS = {
     "file with another title": lambda all_, held: saved(
         all_[["id", "a"]][::-1], header=["Patient No", "P"]
     ),
+    "frame with another title": lambda all_, held: (
+        held[["a", "id"]].set_axis(["a", "Key"], axis=1)[::-1].reset_index(drop=True)
+    ),
+    "file with row numbers": lambda all_, held: saved(
+        held[["id", "a"]][::-1].reset_index(drop=True).reset_index(), header=["", "Key", "a"]
+    ),
+    "columns titled by label": lambda all_, held: saved(
+        held.assign(b=1 - held["a"])[["id", "a", "b"]], header=["id", "prob_1", "prob_0"]
+    ),
     "file with no header": lambda all_, held: saved(held[["id", "a"]][::-1], header=False),
     "European file": lambda all_, held: saved(held[["id", "a"]][::-1], sep=";", decimal=","),
 }
@@ -64,6 +73,69 @@ def test_without_ids_a_pandas_index_labels_the_rows(table):
     assert float(answer) == pytest.approx(metrics.roc_auc_score(holdout.y, holdout.frame["a"]))
 
 
+def test_an_index_that_counts_the_rows_is_a_label_where_it_fits(table):
+    train, holdout = th.Dataset(table[["a", "y"]].sample(frac=1, random_state=0), "y").split()
+    expected = metrics.roc_auc_score(holdout.y, holdout.frame["a"])
+    for series in (table["a"], pd.Series(holdout.frame["a"].to_numpy())):
+        guard = th.Thresholdout(train, holdout, restart=True)
+        assert float(guard.final(th.AUC(th.Predictions(series)))) == pytest.approx(expected)
+
+
+def test_titles_tell_which_label_a_probability_is_for(table):
+    words = np.where(table["y"], "yes", "no")
+    data, chances = th.Dataset(None, words, ids=table["id"]), table.set_index("id")["a"]
+
+    def final(source):
+        return float(
+            th.Thresholdout(None, data, restart=True).final(th.Brier(th.Predictions(source)))
+        )
+
+    expected = pytest.approx(metrics.brier_score_loss(table["y"], chances))
+    assert final(pd.DataFrame({"P(Yes)": chances, "P(No)": 1 - chances})) == expected
+    assert final((1 - chances).rename("prob_no")) == expected
+    with pytest.raises(ValueError, match="title each by its label"):
+        final(pd.DataFrame({"this": chances, "that": 1 - chances}))
+
+
+def test_probabilities_must_sum_to_one():
+    guard = th.Thresholdout(None, th.Dataset(None, list("abc") * 50))
+    with pytest.raises(ValueError, match="do not sum to 1"):
+        guard.select(th.LogLoss(th.Predictions(np.ones((150, 3)))))
+    rounded = th.Predictions(np.full((150, 3), 0.337))
+    assert float(guard.final(th.LogLoss(rounded))) == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("labels", [("01", "02"), ("True", "False"), ("5%", "10%")])
+def test_labels_in_a_file_may_look_like_numbers(labels, table):
+    table = table.assign(y=np.take(labels, table["y"]))
+    guard = th.Thresholdout(None, th.Dataset(None, table["y"], ids=table["id"]))
+    assert float(guard.final(th.Accuracy(th.Predictions(saved(table[["id", "y"]][::-1]))))) == 1
+
+
+def test_ids_that_were_saved_as_floats(table):
+    guard = th.Thresholdout(None, th.Dataset(None, table["y"], ids=np.arange(ROWS) * 1000))
+    ids = [f"{at * 1000}.0" if at != 100 else "1e+05" for at in range(ROWS)]
+    path = saved(table.assign(id=ids)[["id", "y"]][::-1])
+    assert float(guard.final(th.Accuracy(th.Predictions(path)))) == 1
+
+
+def test_row_numbers_beside_real_ids_join_no_side_file_wrongly(table):
+    table = table.assign(id=np.arange(ROWS) + 1)
+    saved(table[["id", "a"]], "x.csv")
+    side = table[["id", "y"]][::-1].set_axis(["Key", "y"], axis=1).set_index(np.arange(ROWS) + 1)
+    side.to_csv("y.csv")
+    assert (th.read("x.csv", "y.csv").y == table["y"]).all()
+    table[["id", "a"]].set_axis(["Key", "a"], axis=1).set_index(side.index).to_csv("x.csv")
+    with pytest.raises(ValueError, match="pass ids='Key'"):
+        th.read("x.csv", "y.csv", traits="y")
+
+
+def test_a_score_for_controls_is_refused(table):
+    data = th.Dataset(table[["b"]], np.where(table["y"], "case", "control"))
+    with pytest.raises(ValueError, match="gives controls the higher scores"):
+        th.Thresholdout(*data.split()).query(th.AUC(lambda X: 1 - X["b"]))
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -72,7 +144,7 @@ def test_without_ids_a_pandas_index_labels_the_rows(table):
         (lambda own: pd.concat([own, own[:1].assign(id="nobody")]), "1 extra id.*'nobody'"),
         (lambda own: own.assign(a=own["a"].mask(own.index == 7)), "1 holdout row with a missing"),
         (lambda own: own.assign(a=own["a"] * 5), "outside"),
-        (lambda own: own[["a"]][1:], "599 rows with no ids"),
+        (lambda own: own[["a"]][1:], "no column of ids"),
     ],
 )
 def test_bad_predictions_spend_nothing(spoil, message, table):
@@ -113,6 +185,12 @@ class TestCommands:
         run(commands[0])
         assert th.Study("s").budget.answered == 4
 
+    def test_new_titles_are_new_predictions(self, table, run):
+        both = table.assign(b=1 - table["a"])[["id", "a", "b"]]
+        for titles in (["id", "0", "1"], ["id", "1", "0"]):
+            run(f"query s {saved(both, header=titles)} --measure auc --out answers.csv")
+            assert (pd.read_csv("answers.csv")["value"][0] > 0.5) == (titles[1] == "1")
+
     def test_the_reserve_keeps_its_people_and_its_account(self, table, run):
         before = Path("sides.csv").read_text().splitlines()
         saved(pd.concat([table, table.assign(id=table["id"] + "b")])[["id", "y"]], "labels.csv")
@@ -124,7 +202,7 @@ class TestCommands:
 
     def test_what_is_refused(self, run):
         assert "needs training rows" in run("screen s", 1)
-        assert "threshold it first" in run("select s a.csv", 1)
+        assert "a.csv: this measure needs labels" in run("select s a.csv", 1)
         assert "--k is for" in run("select s a.csv --measure auc --k 3", 2)
         for victim in ("a.csv", "labels.csv", "s/ledger.reserved.db"):
             run(f"select s a.csv --measure auc --out {victim}", 2)

@@ -227,3 +227,11 @@ def test_a_private_guard_refuses_what_its_noise_does_not_cover():
     assert guard.budget.nats == 0
     for measure in (th.Accuracy, th.Brier, th.R2, th.LogLoss, th.Calibration):
         assert guard.query(measure(model)).answered.all()
+
+
+def test_a_replay_knows_its_baseline():
+    guard = th.Thresholdout(*th.simulate(binary=True).split())
+    junk, one, both = (th.Linear(np.ones(len(at)), columns=at) for at in ([5], [0], [0, 1]))
+    assert guard.select(th.AUC(one, baseline=junk), replay="key")
+    with pytest.raises(th.LedgerError, match="another query"):
+        guard.select(th.AUC(one, baseline=both), replay="key")

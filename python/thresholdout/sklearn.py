@@ -334,8 +334,7 @@ class GuardScorer:
     def __init__(
         self, guard: Thresholdout, measure: Callable[..., Query] | None = None, **options: Any
     ) -> None:
-        if measure is not None and not callable(measure):
-            raise TypeError(f"measure must be one like th.R2 or th.AUC, not {measure!r}")
+        _require_measure(measure)
         self.guard, self.measure, self.options = guard, measure, options
         self.answers: list[Answers] = []
         self.cv = _AllTrainingRows(len(guard.train))
@@ -436,6 +435,7 @@ class GuardSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         >>> search.fit(train.X, train.y).best_index_
         0
         """
+        _require_measure(self.measure)
         train = self.guard.train
         y = train.y if y is None else y
         if X is None:
@@ -464,6 +464,11 @@ class GuardSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         raise AttributeError(
             f"GuardSearch has no {name!r}" + "; fit it first" * (name in DELEGATED)
         )
+
+
+def _require_measure(measure: Any) -> None:
+    if measure is not None and not callable(measure):
+        raise TypeError(f"measure must be one like th.R2 or th.AUC, not {measure!r}")
 
 
 def _usual_measure(estimator: Any) -> type[Measure]:

@@ -65,6 +65,7 @@ def judging(baseline: str) -> Callable[[Command], Command]:
         click.option("--average", type=click.Choice(["binary", "macro", "micro"]), help="For f1."),
         click.option("--positive", metavar="LABEL", help="For f1: the one label to measure."),
         click.option("--k", type=int, help="For top-k; 2 by default."),
+        click.option("--ids", metavar="NAME", help="The files' column of ids, if it is in doubt."),
         trait_option,
         output_option("--out", "Write the result to this .tsv or .csv."),
     ]
@@ -80,17 +81,17 @@ def judging(baseline: str) -> Callable[[Command], Command]:
 def _open(
     folder: Path, files: tuple[Path, ...], measure: str, trait: str | None, **options: Any
 ) -> tuple["th.Study", Measure]:
-    options = given(options)
+    ids, options = options.pop("ids"), given(options)
     for name, measures in OWN_OPTIONS.items():
         if name in options and measure not in measures:
             raise click.UsageError(f"--{name} is for {', '.join(measures)}, and not {measure}")
     paths = {name: path for name, path in options.items() if isinstance(path, Path)}
     study = open_study(folder, trait, *files, *paths.values())
-    models = [th.Predictions(path) for path in files]
+    models = [th.Predictions(path, ids) for path in files]
     # Files of one name in several folders are told apart by their paths.
-    is_distinct = len({model.names[0] for model in models}) == len(models)
+    is_distinct = len({path.name.partition(".")[0] for path in files}) == len(models)
     named = models if is_distinct else dict(zip(map(str, files), models, strict=True))
-    options |= {name: th.Predictions(path) for name, path in paths.items()}
+    options |= {name: th.Predictions(path, ids) for name, path in paths.items()}
     return study, MEASURES[measure](named, **options)
 
 

@@ -11,6 +11,10 @@ from .vectors import as_numbers, is_text, positions
 
 # The higher label, then the lower. In sorted order every effect would be reversed.
 STATUSES = re.compile(r"cases? (controls?|ctrls?)|affected unaffected", re.IGNORECASE)
+HIGHER_WORDS = ("case", "cases", "affected", "true")
+LOWER_WORDS = ("control", "controls", "ctrl", "ctrls", "unaffected", "false")
+# A count or a price has more distinct values than this, and ordinary classes fewer.
+MOST_SHOWN = 20
 
 
 def case_label(labels: Array) -> str | None:
@@ -115,6 +119,20 @@ class Response:
             return np.asarray(2 * low + 3 * high - 2)
         at = positions(self.labels, y)
         return np.where(at < 0, -2, at)
+
+    def recoded(self, labels: Array) -> Array:
+        """Make words for cases, controls and truth 1 and 0, if that is how the target has them."""
+        if is_text(self.y) or not is_text(labels) or not self.binary:
+            return labels
+        lower = np.char.lower(labels)
+        higher, known = np.isin(lower, HIGHER_WORDS), np.isin(lower, HIGHER_WORDS + LOWER_WORDS)
+        return higher if known.all() and self.range == (0, 1) else labels
+
+    @property
+    def shown_labels(self) -> str:
+        """The labels, for a message. Many may be a holdout's own values, so they are not listed."""
+        few = len(self.labels) <= MOST_SHOWN
+        return f"the target's labels, {listed(self.labels, 4)}" if few else "the target's labels"
 
     def require_labels(self, what: str) -> None:
         """Refuse a target that is a quantity."""

@@ -9,10 +9,30 @@ from ..support.arrays import Array, Indices, Rows
 from ..support.caching import cached_property
 from ..support.text import counted, listed
 from .samples import Ids, Samples
-from .vectors import as_text, as_vector, is_text
+from .vectors import as_numbers, as_text, as_vector, is_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+FLOAT = r"\d+(\.0+|(\.\d+)?e\+\d+)"
+
+
+class Keys(NamedTuple):
+    """What names the rows of some values."""
+
+    ids: Ids | None
+    counts: bool = False  # whether they are 0, 1, 2, ..., and so labels only if they fit as such
+    required: bool = False  # whether the values may go by position only if the data has no ids
+
+    @staticmethod
+    def of_index(index: Any) -> "Keys":
+        """Take a pandas index."""
+        counts = index.name is None and np.array_equal(index, np.arange(len(index)))
+        return Keys(Ids(as_vector(index)), counts)
+
+
+class _Unmatched(ValueError):
+    """The labels are not those of the rows."""
 
 
 class _Labels(NamedTuple):
@@ -40,19 +60,28 @@ class Roll:
         """Return what to call each holdout row in a message."""
         return self._numbers if self._ids is None else self._ids.labels
 
-    def find(self, keys: Ids | None, count: int, title: str) -> tuple[Rows, Rows]:
+    def find(self, keys: Keys, count: int, title: str) -> tuple[Rows, Rows]:
         """Find the holdout's rows among `count` values, and the training rows if all are there.
 
         None for the holdout means all the values, in their order.
         """
-        if keys is None:
-            if count == len(self):
-                return None, None
-            if count == self._origin.count:
-                return self._numbers, self._training_numbers
-            raise ValueError(
-                f"{title}: {counted(count, 'row')} with no ids, for a holdout of {len(self):,}"
-            )
+        if keys.ids is not None:
+            try:
+                return self._by_label(keys.ids, title)
+            except _Unmatched:
+                if not keys.counts:
+                    raise
+        elif keys.required and self._ids is not None:
+            raise ValueError(f"{title} has no column of ids, by which to find the holdout's rows")
+        if count == len(self):
+            return None, None
+        if count == self._origin.count:
+            return self._numbers, self._training_numbers
+        raise ValueError(
+            f"{title}: {counted(count, 'row')} with no ids, for a holdout of {len(self):,}"
+        )
+
+    def _by_label(self, keys: Ids, title: str) -> tuple[Rows, Rows]:
         found, errors = [], []
         for given, labels in self._namings(keys):
             try:
@@ -60,7 +89,7 @@ class Roll:
             except ValueError as error:
                 errors.append(str(error))
         if not found:
-            raise ValueError(errors[0])
+            raise _Unmatched(errors[0])
         if len({None if held is None else held.tobytes() for held, _ in found}) > 1:
             raise ValueError(
                 f"{title}: the labels fit both the data's ids and its pandas index, which differ; "
@@ -102,8 +131,13 @@ def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
     def index(vector: Array) -> "pd.Index[Any]":
         return pd.Index(as_text(vector) if is_text(given) or is_text(labels.holdout) else vector)
 
-    if not (own := index(given)).is_unique:
-        repeats = [key for key, count in Counter(given.tolist()).items() if count > 1]
+    own = index(given)
+    if is_text(given) and (floats := own.str.fullmatch(FLOAT)).any():
+        # pandas writes 17 as 17.0, and R writes 100000 as 1e+05.
+        floats &= ~own.isin(index(labels.everyone))
+        own = index(np.where(floats, as_text(as_numbers(np.where(floats, given, ""))), given))
+    if not own.is_unique:
+        repeats = [key for key, count in Counter(own.tolist()).items() if count > 1]
         raise ValueError(f"{title}: {counted(len(repeats), 'id')} repeated: {listed(repeats, 3)}")
     held: Indices = own.get_indexer(index(labels.holdout))
     if len(missing := labels.holdout[held < 0]):

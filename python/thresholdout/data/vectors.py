@@ -67,7 +67,7 @@ def as_text(vector: Array) -> Array:
     """Spell numbers as a file would: whole ones without a point."""
     if vector.dtype.kind != "f":
         return vector.astype(str)
-    return np.array([_spell(value) for value in vector.tolist()], dtype=str)
+    return np.array(list(map(_spell, vector.ravel().tolist())), dtype=str).reshape(vector.shape)
 
 
 def _spell(value: float) -> str:

@@ -67,11 +67,11 @@ class Signature(NamedTuple):
         # With a slice or weights the rows are others, and the halves are not worth finding again.
         halves = [] if train is None or any(trial.payload.coverage) else _halves(train)
         parts = [rehearsal, *(rehearsal.on(np.flatnonzero(half)) for half in halves)]
-        means = np.nan_to_num([part.values() for part in parts])
-        # Numbers that were fitted to the training rows may differ in their last digits.
-        rules = re.sub(r"(\.\d{3})\d+", r"\1", repr([rule for _, rule, _ in rehearsal.questions]))
+        baseline = np.full(len(rehearsal.questions), rehearsal.with_baseline().values())
+        means = np.nan_to_num([*(part.values() for part in parts), baseline])
+        rules = repr([rule for _, rule, _ in rehearsal.questions])
         recipe = digest(event, trial.foreseen.kind, rules, *map(_recipe, models))
-        scale = np.abs(means[0]) + rehearsal.questions[0].rule.scale
+        scale = np.abs(means).max(axis=0) + rehearsal.questions[0].rule.scale
         return Signature(recipe, means, scale, partial(_restored_trial, trial, train))
 
 

@@ -297,7 +297,12 @@ class Thresholdout:
         query = as_query(claim, bounds)
         payload: Payload[Measured]
         if isinstance(query, Measure):
-            subject, _, payload, _ = self._trial(query, trait)
+            subject, foreseen, payload, _ = self._trial(query, trait)
+            low, high = foreseen.limits
+            if than is not None and not low <= number(than, "than") <= high:
+                raise ValueError(
+                    f"than={than} is outside this measure's range, {low:g} to {high:g}"
+                )
         elif isinstance(query, Function):
             subject, payload = query.prepare_claims(self._custodian.training(trait))
         else:

@@ -62,6 +62,15 @@ def column_holding(table: Table, labels: Array) -> str | None:
     return None
 
 
+def distinct_column(table: Table) -> str | None:
+    """Find, beside other columns, one of text or whole numbers that are all different."""
+    for name in table.names if len(table.names) > 1 else ():
+        cells = table[name]
+        if (name in table.text or not (cells % 1).any()) and len(np.unique(cells)) == len(table):
+            return name
+    return None
+
+
 def require_same_order(own: Table, other: Table, path: str) -> None:
     """Refuse to join by position if a column that both tables have shows another order."""
     for title in other.names:

@@ -23,6 +23,7 @@ from ..support.text import listed
 from . import join, plink
 from .formats import load_array, parts, read_source
 from .source import Layout, Source
+from .text import ROW_NAMES
 from .words import interpreted, is_numeric, refuse_stray_text
 
 PathLike = str | os.PathLike[str]
@@ -174,12 +175,18 @@ def read(
 
 
 def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
-    """Read a table whose first column has the ids, unless a title or `layout` says otherwise."""
+    """Read a table of values by id. Return it, and a layout that names the column of ids.
+
+    If no title tells, they are a column that could be nothing else, then R's or pandas' row names,
+    and then the first column.
+    """
     source = read_source(expand(path), layout)
-    if not isinstance(source.values, Table):
-        return source._replace(values=Table.of(source.values)), layout
-    if source.ids is None and len(source.values.names) > 1:
-        layout = layout._replace(ids=source.values.names[0])
+    table = source.values
+    if not isinstance(table, Table):
+        return source._replace(values=Table.of(table)), layout
+    if len(table.names) > 1 and (source.ids is None or source.ids.names == [ROW_NAMES]):
+        name = join.distinct_column(table) or (None if source.ids else table.names[0])
+        layout = layout._replace(ids=name)
         source = read_source([path], layout)
     return source, layout
 
@@ -357,9 +364,15 @@ class _Joiner:
         source = self._read([path], layout)
         if source.repeated:
             raise ValueError(f"{path}: more than one column is named {listed([*source.repeated])}")
-        found = None if source.ids else self._find_ids(source.values, path.name)
+        # R and pandas write row names beside whatever column has the real ids.
+        is_named = source.ids and (source.ids.names != [ROW_NAMES] or self._has_row_names)
+        found = None if is_named else self._find_ids(source.values, path.name)
         table, ids = found or (source.values, source.ids)
         return self._aligned(table, ids, path.name, role)
+
+    @property
+    def _has_row_names(self) -> bool:
+        return self.ids is not None and self.ids.names == [ROW_NAMES]
 
     def _find_ids(self, table: Table, path: str) -> tuple[Table, Table] | None:
         """Part the values from a column that holds the data's ids, under any title."""
@@ -385,6 +398,9 @@ class _Joiner:
             rows = np.arange(self.rows)
         else:
             rows = join.match(self.ids, ids, path)
+            if isinstance(self.values, Table) and (self._has_row_names or ROW_NAMES in ids):
+                matched = np.flatnonzero(rows >= 0)
+                join.require_same_order(self.values.at(matched), table.at(rows[matched]), path)
             unmatched = int((rows < 0).sum()), len(table) - len(np.unique(rows[rows >= 0]))
             self.unmatched |= {path: unmatched} if any(unmatched) else {}
         categories, columns = {name.casefold() for name in self.layout.text}, {}

@@ -31,9 +31,20 @@ class Term(NamedTuple):
     greatest_bottom: float | None  # if that is known beforehand
     coefficient: float = 1.0
     least_reach: float = 0.0  # of a bound that follows the holdout
-    in_training: tuple[float, float] = (0.0, 0.0)  # the least and the greatest gain there
+    foreseen: tuple[float, float] = (0.0, 0.0)  # the least and the greatest gain to expect
     root: bool = False  # whether the term is the ratio's square root
     target: Target | None = None  # if the ratio is divided by the target's variance
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether its gains have no bound that is known beforehand."""
+        return self.greatest_bottom is None or not np.isfinite(self.limits).all()
+
+    def reaching(self, least: float, greatest: float) -> "Term":
+        """Expect gains as far out as these too."""
+        return self._replace(
+            foreseen=(min(self.foreseen[0], least), max(self.foreseen[1], greatest))
+        )
 
 
 class Estimand(NamedTuple):
@@ -48,6 +59,11 @@ class Play(NamedTuple):
 
     order: Indices  # of the units
     level: float
+
+    @property
+    def pilot(self) -> Indices:
+        """The first units. They may set where a bound starts, as no bet is made on them."""
+        return self.order[: _core.pilot_units(len(self.order))]
 
 
 class Measured(Protocol):

@@ -1,6 +1,7 @@
 """From any model that a user has to its predictions."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ..data.provenance import Provenance
 from ..data.response import Response
 from ..data.roll import Roll
 from ..data.splitting import folds
+from ..io.tables import naming
 from ..support.arrays import Array
 from ..support.hashing import digest
 from .base import Model
@@ -172,19 +174,29 @@ def _describe(
 
 
 def _name(name: str, model: Any, count: int, at: int) -> str:
-    if isinstance(model, Model | Predictions) and count == len(model.names):
-        is_file = isinstance(model, Predictions) and model.files and name.startswith("model ")
-        if count > 1 or name == type(model).__name__ or is_file:
-            return model.names[at]
+    is_unnamed = name == type(model).__name__
+    if isinstance(model, Predictions) and model.files and count == 1:
+        return (
+            model.files[0].name.partition(".")[0]
+            if is_unnamed or name.startswith("model ")
+            else name
+        )
+    if (
+        isinstance(model, Model | Predictions)
+        and count == len(model.names)
+        and (count > 1 or is_unnamed)
+    ):
+        return model.names[at]
     return name if count == 1 else f"{name}[{at}]"
 
 
 def _predictor(model: Any, context: Context, want: Want, columns: Any) -> Predictor:
     if isinstance(model, Predictions):
-        holdout, training, classes = model.place(context.roll, context.response)
+        holdout, training, classes = model.place(context.roll, context.response, want)
 
         def converted(cells: Array) -> Array:
-            return as_wanted(cells, context.response, want, classes).reshape(len(cells), -1)
+            with nullcontext() if not model.files else naming(model.files[0]):
+                return as_wanted(cells, context.response, want, classes).reshape(len(cells), -1)
 
         return Given(converted(holdout), None if training is None else converted(training))
     make = partial(_rehearsed, model, want, columns)

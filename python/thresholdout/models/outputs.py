@@ -13,6 +13,13 @@ from ..support.arrays import Array, Floats
 # labels, the last two are of the higher. With more, there is one for each label.
 Want = Literal["label", "value", "expected", "probability", "score"]
 
+NOT_LABELS = (
+    "this measure needs labels, and was given probabilities or scores; threshold them first, or "
+    "use a measure such as AUC or log loss"
+)
+# Each probability may be this far off, as when a file has two decimals.
+ROUNDED = 0.005
+
 
 def span(response: Response, want: Want) -> int:
     """Return the number of columns that one model fills."""
@@ -26,7 +33,7 @@ def as_wanted(output: Any, response: Response, want: Want, classes: Array | None
     `classes` are the labels of its columns, if it is known to have one for each.
     """
     output = as_vector(output)
-    if classes is None and _has_label_columns(output, response, want):
+    if classes is None and has_label_columns(output, response, want):
         classes = np.sort(response.labels)
     if classes is not None and output.ndim == 2:
         return _of_label_columns(output, classes, response, want)
@@ -40,7 +47,7 @@ def as_wanted(output: Any, response: Response, want: Want, classes: Array | None
     return as_probabilities(numbers, output.dtype) if want == "probability" else numbers
 
 
-def _has_label_columns(output: Array, response: Response, want: Want) -> bool:
+def has_label_columns(output: Array, response: Response, want: Want) -> bool:
     """Tell an output like that of `predict_proba` or a booster from several models side by side."""
     if output.ndim != 2 or output.dtype.kind != "f" or want == "value":
         return False
@@ -52,18 +59,34 @@ def _has_label_columns(output: Array, response: Response, want: Want) -> bool:
 
 def _of_label_columns(output: Array, classes: Array, response: Response, want: Want) -> Array:
     if want == "label":
-        raise ValueError("this measure needs labels, and was given a probability for each")
+        raise ValueError(NOT_LABELS)
     if want in ("value", "expected"):
         response.require_binary("the expected value of a classifier's label")
         return np.asarray(output @ response.encode(classes))
+    if want == "probability":
+        output = _normalised(output)
     # A model that never saw a label gives it the least that it can.
     least = 0.0 if want == "probability" else np.nanmin(output, initial=0.0)
     columns, places = np.full((len(output), len(response.labels)), least), response.places(classes)
     if (places < 0).all():
-        raise ValueError("none of the model's classes is a label of the target")
+        raise ValueError(
+            f"none of the model's classes is among {response.shown_labels}; if it was fitted on "
+            "codes, give the dataset those codes as its target"
+        )
     columns[:, places[places >= 0]] = output[:, places >= 0]
     columns = columns[:, 1] if response.binary else columns
     return as_probabilities(columns, output.dtype) if want == "probability" else columns
+
+
+def _normalised(probabilities: Array) -> Array:
+    """Undo the rounding of probabilities, so that no model gains by it."""
+    totals = probabilities.sum(axis=1, keepdims=True)
+    if (worst := np.fmax.reduce(np.abs(totals - 1), None, initial=0)) > min(
+        ROUNDED * probabilities.shape[1], 0.1
+    ) + 1e-9:
+        raise ValueError("this measure needs probabilities, and those of a row do not sum to 1")
+    # Less than this is the rounding of floats, which scikit-learn leaves too.
+    return probabilities if worst < 1e-4 else np.asarray(probabilities / totals)
 
 
 def _as_places(labels: Array, response: Response) -> Array:
@@ -72,10 +95,7 @@ def _as_places(labels: Array, response: Response) -> Array:
     if places.min(initial=0) >= 0:
         return places
     if labels.dtype.kind == "f" and (np.nan_to_num(labels[places < 0]) % 1).any():
-        raise ValueError(
-            "a model never predicts labels alone: it gives a probability or a score, and this "
-            "measure needs labels, so threshold it first"
-        )
+        raise ValueError(NOT_LABELS)
     return np.where(is_present(labels), np.maximum(places, -1), np.nan)
 
 

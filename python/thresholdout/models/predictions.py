@@ -1,23 +1,26 @@
 """`Predictions`: a model that is known only by what it has predicted."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.frames import UserFrame, is_frame, is_pandas
-from ..data.response import Response, case_label
-from ..data.roll import Roll
+from ..data.response import HIGHER_WORDS, LOWER_WORDS, Response
+from ..data.roll import Keys, Roll
 from ..data.samples import Ids
 from ..data.table import Table
-from ..data.vectors import as_text, as_vector, is_present, is_text, positions
+from ..data.vectors import as_numbers, as_text, as_vector, is_present, is_text
 from ..io import join
 from ..io.read import read_by_id
 from ..io.source import Layout
+from ..io.text import ROW_NAMES
 from ..support.arrays import Array
 from ..support.hashing import digest
 from ..support.text import counted, listed
+from .outputs import Want, has_label_columns
 
 
 class Predictions:
@@ -31,8 +34,9 @@ class Predictions:
     source : path, series, frame or array
         A file has a column of ids, and then the predictions; a frame may, and else its pandas
         index labels the rows, as a series' does. An array is in the order of the holdout, or of
-        all the rows that were first given. Each column is a model. Columns that are named by the
-        target's labels are one model's probabilities, as is an array from `predict_proba`.
+        all the rows that were first given. Each column is a model. Columns that are titled by the
+        target's labels, as "dog" or "prob_dog", are one model's probabilities, as is an array from
+        `predict_proba`. A lone column is for the higher of two labels, unless titled by the other.
     ids : str or vector, optional
         The column of ids, if its title is not ID, IID or sample; or the ids themselves. For data
         without ids, they are the numbers in `Dataset.rows`.
@@ -55,26 +59,30 @@ class Predictions:
 
     def __init__(self, source: Any, ids: Any = None) -> None:
         self.files: tuple[Path, ...] = ()
-        self._title, column = "the predictions", ids if isinstance(ids, str) else None
-        keys: Ids | None = None
+        self._title, self._column = "the predictions", ids if isinstance(ids, str) else None
+        keys: Keys | None = None
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser()
-            found, _ = read_by_id(path, Layout(column))
-            source, keys = found.values, None if found.ids is None else Ids.of_table(found.ids)
-            self.files, self._title = (path.resolve(),), str(path)
+            found, layout = read_by_id(path, Layout(self._column))
+            self.files, self._title, self._column = (path.resolve(),), str(path), layout.ids
+            source, keys = (
+                found.values,
+                Keys(
+                    None if found.ids is None else Ids.of_table(found.ids),
+                    required=path.suffix != ".npy",
+                ),
+            )
         elif is_frame(source):
-            source, keys = _of_frame(source, column)
-        elif column is not None:
+            source, keys = _of_frame(source, self._column)
+        elif self._column is not None:
             raise TypeError("ids= names a column, and only a frame or a file has named columns")
         elif is_pandas(source):
-            keys = _of_index(source.index)
-        if ids is not None and column is None:
-            keys = Ids(as_vector(ids))
-        self._keys = keys
+            keys = Keys.of_index(source.index)
+        if ids is not None and not isinstance(ids, str):
+            keys = Keys(Ids(as_vector(ids)))
+        self._keys = keys or Keys(None)
         self._cells, self.names = _cells_and_names(source)
-        if self.files and len(self.names) == 1:
-            self.names = [self.files[0].name.partition(".")[0]]
-        if keys is not None and keys.labels.shape != (len(self._cells),):
+        if self._keys.ids is not None and self._keys.ids.labels.shape != (len(self._cells),):
             raise ValueError(f"ids= needs one id for each of {counted(len(self._cells), 'row')}")
 
     def one(self, at: int) -> "Predictions":
@@ -95,31 +103,71 @@ class Predictions:
         vars(own).update(vars(self), _cells=self._cells[:, [at]], names=[self.names[at]])
         return own
 
-    def place(self, roll: Roll, response: Response) -> "Placed":
-        """Match the predictions to the rows. For the library; a guard calls it."""
+    def place(self, roll: Roll, response: Response, want: Want) -> "Placed":
+        """Match the predictions to the rows and the labels. For the library; a guard calls it."""
         held, trained = roll.find(self._keys, len(self._cells), self._title)
-        cells = _recoded(self._cells, response)
+        cells = self._as_written() if want == "label" and is_text(response.y) else self._cells
+        cells = response.recoded(cells)
         holdout = cells if held is None else cells[held]
         if not (present := _is_number(holdout)).all():
             raise ValueError(
                 f"{self._title}: {counted(int((~present).sum()), 'holdout row')} with a missing or "
                 f"infinite value: {listed(roll.labels()[~present], 3)}"
             )
-        has_training = trained is not None and _is_number(cells[trained]).all()
-        return Placed(holdout, cells[trained] if has_training else None, self._classes(response))
+        if want != "label" and is_text(holdout):
+            self._require_labels_or_numbers(holdout, response)
+        parts = [holdout]
+        if trained is not None and _is_number(cells[trained]).all():
+            parts.append(cells[trained])
+        classes = None
+        if want in ("probability", "score") and self._is_of_lower_label(response):
+            parts, classes = [np.hstack([own, 1 - own]) for own in parts], response.labels
+        elif want != "value" and not is_text(holdout):
+            classes = self._classes(response, has_label_columns(holdout, response, want))
+        return Placed(parts[0], parts[1] if len(parts) > 1 else None, classes)
 
-    def _classes(self, response: Response) -> Array | None:
-        """Return the labels that name the columns, if they do."""
-        if len(self.names) < 2 or len(self.names) != len(response.labels):
+    def _as_written(self) -> Array:
+        """Return a file's cells as text, for labels that look like numbers or dates."""
+        if not self.files or is_text(self._cells):
+            return self._cells
+        table = read_by_id(self.files[0], Layout(self._column, self.names))[0].values
+        return _cells_and_names(table.select(self.names))[0]
+
+    def _require_labels_or_numbers(self, cells: Array, response: Response) -> None:
+        for name, words in zip(self.names, cells.T, strict=True):
+            if not (np.isfinite(as_numbers(words)) | (response.places(words) >= 0)).all():
+                raise ValueError(f"{self._title}: the column {name!r} is text, and not numbers")
+
+    def _is_of_lower_label(self, response: Response) -> bool:
+        """Tell whether a lone column is titled by the lower of two words."""
+        if len(self.names) > 1 or not (response.binary and is_text(response.y)):
+            return False
+        is_word = bool(np.isnan(as_numbers(response.labels)).all())
+        return is_word and not is_text(self._cells) and _label_named(self.names[0], response) == 0
+
+    def _classes(self, response: Response, needed: bool) -> Array | None:
+        """Return the labels that title the columns. If they are `needed`, refuse other titles."""
+        if not (needed or (len(self.names) == 2 and response.binary)):
             return None
-        at = positions(as_text(response.labels), np.array(self.names))
-        return response.labels[at] if (at >= 0).all() else None
+        if self.names[0] == "model 0":  # An array has no titles of its own.
+            return None
+        at = [_label_named(name, response) for name in self.names]
+        is_exact = set(self.names) == set(as_text(response.labels).tolist())
+        if sorted(at) == list(range(len(response.labels))) and (needed or is_exact):
+            return response.labels[at]
+        numbers = [re.findall(r"\d+$", name) for name in self.names]
+        if needed and not (all(numbers) and (np.diff([int(own[0]) for own in numbers]) == 1).all()):
+            raise ValueError(
+                f"{self._title}: the titles {listed(self.names, 4)} do not tell which column is "
+                f"for which of {response.shown_labels}; title each by its label"
+            )
+        return None
 
     @property
     def digest(self) -> str:
         """What tells these predictions from any others."""
-        keys = [] if self._keys is None else as_text(self._keys.labels).tolist()
-        return digest(np.ascontiguousarray(self._cells), "\0".join(keys))
+        ids = [] if self._keys.ids is None else as_text(self._keys.ids.labels).tolist()
+        return digest(np.ascontiguousarray(self._cells), "\0".join(ids), "\0".join(self.names))
 
     def __repr__(self) -> str:
         """Count the rows, and name the columns."""
@@ -139,32 +187,36 @@ def _is_number(cells: Array) -> Array:
     return np.asarray((is_present(cells) if is_text(cells) else np.isfinite(cells)).all(axis=1))
 
 
-def _recoded(cells: Array, response: Response) -> Array:
-    """Read "case" and "control" as `read` does, for a target that it has made 0 and 1."""
-    if is_text(cells) and not is_text(response.y):
-        lower = np.char.lower(cells)
-        if case := case_label(np.unique(lower)):
-            return np.asarray(lower == case)
-    return cells
+def _label_named(title: str, response: Response) -> int:
+    """Return the place of the label that a title such as "prob_dog" or "p1" ends with, or -1."""
+    words = np.char.lower(as_text(response.labels)).tolist()
+    spellings = {word: at for at, word in enumerate(words)}
+    if words in (["0", "1"], ["false", "true"]):
+        spellings |= dict.fromkeys((*LOWER_WORDS, "0"), 0) | dict.fromkeys((*HIGHER_WORDS, "1"), 1)
+    title = title.lower().rstrip(")]")
+    for word in sorted(spellings, key=len, reverse=True):
+        # A word must start after a mark, and a number after anything but a digit.
+        if re.search(
+            ("(?<!\\d)" if word[0].isdigit() else "(?<![^\\W_])") + re.escape(word) + "$", title
+        ):
+            return spellings[word]
+    return -1
 
 
-def _of_index(index: Any) -> Ids | None:
-    """Return a pandas index as labels, unless it only counts the rows."""
-    counts = index.name is None and np.array_equal(index, np.arange(len(index)))
-    return None if counts else Ids(as_vector(index))
-
-
-def _of_frame(source: Any, column: str | None) -> tuple[Table, Ids | None]:
+def _of_frame(source: Any, column: str | None) -> tuple[Table, Keys]:
     frame = UserFrame(source)
     if column is not None and column not in frame.names:
         raise ValueError(f"there is no column {column!r} of ids; there are {listed(frame.names)}")
     named = [frame.names[at] for at in join.id_columns(frame.names, column)]
     table = Table.of_frame(frame, [name for name in frame.names if name not in named])
+    if column is None and named in ([], [ROW_NAMES]) and (own := join.distinct_column(table)):
+        table, named = table.without([own]), [own]
     if len(named) > 1:
-        return table, Ids.of_table(Table.of_columns({name: frame.vector(name) for name in named}))
+        ids = Table.of_columns({name: frame.vector(name) for name in named})
+        return table, Keys(Ids.of_table(ids))
     if named:
-        return table, Ids(frame.vector(named[0]))
-    return table, None if frame.index is None else _of_index(frame.index)
+        return table, Keys(Ids(frame.vector(named[0])))
+    return table, Keys(None) if frame.index is None else Keys.of_index(frame.index)
 
 
 def _cells_and_names(source: Any) -> tuple[Array, list[str]]:

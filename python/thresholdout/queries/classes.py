@@ -10,9 +10,8 @@ from typing_extensions import override
 from ..data.vectors import as_vector
 from ..mechanisms.reports import Estimand, Play, Term
 from ..models.adapters import Context
-from ..support.arrays import Array
+from ..support.arrays import Array, Floats
 from ..support.checks import whole_number
-from ..support.text import listed
 from .measure import Measure
 from .rules import RatioRule, RowRatio, Rule, Truth
 
@@ -73,6 +72,8 @@ class Hits(RatioRule):
     labels: tuple[int, ...]
     of_calls: bool
     of_rows: bool
+    # As in scikit-learn, a label counts in a mean if a row has it; and unless this is off, a call.
+    counts_calls: bool = True
 
     @property
     def greatest_bottom(self) -> float:  # type: ignore[override]
@@ -82,45 +83,34 @@ class Hits(RatioRule):
     @property
     def shares_bottoms(self) -> bool:  # type: ignore[override]
         """The calls are each model's own."""
-        return not self.of_calls
+        return not self.of_calls and not (self.counts_calls and len(self.labels) > 1)
+
+    def _shares(self, predicted: Array, truth: Truth) -> Floats:
+        """Return each label's weight in the mean. One that training lacks counts, with no hit."""
+        if len(self.labels) == 1:
+            return np.ones(1)
+        met = np.isin(self.labels, truth.places) | (
+            np.isin(self.labels, predicted) & self.counts_calls
+        )
+        strays = self.counts_calls and predicted.min() < 0
+        return np.asarray(met / (met.sum() + max(len(np.unique(truth.y[truth.unknown])), strays)))
 
     @override
     def ratios(self, predicted: Array, truth: Truth) -> Iterator[RowRatio]:
-        for label in self.labels:
+        for label, share in zip(self.labels, self._shares(predicted, truth), strict=True):
             calls, rows = predicted == label, truth.places == label
-            hits, share = calls & rows, 1 / len(self.labels)
+            hits = calls & rows
             if self.of_calls and self.of_rows:
                 yield RowRatio(2 * hits.view(np.int8), calls.view(np.int8) + rows, share)
             else:
                 yield RowRatio(hits, calls if self.of_calls else rows, share)
-
-    def _counted(self, calls: Array, rows: Array) -> Array:
-        """Tell which labels count in the mean: as in scikit-learn, those that are met."""
-        return np.asarray(calls + rows > 0)
-
-    @override
-    def value(self, predicted: Array, baseline: Array | None, truth: Truth) -> float:
-        if len(self.labels) == 1:
-            return super().value(predicted, baseline, truth)
-        # Labels that training lacks count too: each true one apart, and predicted ones as one.
-        places, unseen = truth.places.astype(np.int64) + 1, truth.unknown
-        places[unseen] = len(self.labels) + 1 + np.unique(truth.y[unseen], return_inverse=True)[1]
-        called, size = predicted.astype(np.int64) + 1, max(places.max(), len(self.labels)) + 1
-        calls, rows, hits = (
-            np.bincount(own, truth.weights, size)
-            for own in (called, places, np.where(called == places, places, 0))
-        )
-        hits[0], bottoms = 0, self.of_calls * calls + self.of_rows * rows
-        ratios = self.greatest_bottom * hits / np.where(bottoms > 0, bottoms, 1)
-        value = float(ratios[self._counted(calls, rows)].mean())
-        return value if baseline is None else value - self.value(baseline, None, truth)
 
     @override
     def estimand(
         self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
     ) -> Estimand:
         """Recall over several labels has tighter units: blocks that have rows of each label."""
-        if self.of_calls or len(self.labels) == 1 or not truth.is_plain:
+        if not self.shares_bottoms or len(self.labels) == 1 or not truth.is_plain:
             return super().estimand(predicted, baseline, truth, play)
         classes = [play.order[truth.places[play.order] == label] for label in self.labels]
         if (blocks := min(map(len, classes))) < FEWEST_BLOCKS:
@@ -129,7 +119,11 @@ class Hits(RatioRule):
         for rows in classes:
             block = np.arange(len(rows)) % blocks
             top += np.bincount(block, correct[rows]) / np.bincount(block) / len(classes)
-        return Estimand([Term(top, np.ones(blocks), self.range(paired=baseline is not None), 1.0)])
+        limits, share = (
+            self.range(paired=baseline is not None),
+            self._shares(predicted, truth).sum(),
+        )
+        return Estimand([Term(top, np.ones(blocks), limits, 1.0, share)])
 
 
 class _OfHits(Measure):
@@ -153,11 +147,9 @@ class _OfHits(Measure):
         if self.average == "micro":
             return Correct()
         if self.positive is not None:
-            labels = (int(response.places(as_vector([self.positive]))[0]),)
+            labels = (int(response.places(response.recoded(as_vector([self.positive])))[0]),)
             if labels[0] < 0:
-                raise ValueError(
-                    f"positive={self.positive!r} is none of the labels {listed(response.labels)}"
-                )
+                raise ValueError(f"positive={self.positive!r} is none of {response.shown_labels}")
         elif self.average == "binary" or (self.average is None and response.binary):
             response.require_binary("without positive=, average='binary'")
             labels = (1,)
@@ -225,14 +217,6 @@ class Recall(_OfHits):
     of_calls, of_rows = False, True
 
 
-class Balanced(Hits):
-    """The mean recall of the labels that some row has."""
-
-    @override
-    def _counted(self, calls: Array, rows: Array) -> Array:
-        return np.asarray(rows > 0)
-
-
 class BalancedAccuracy(Measure):
     """The mean of each label's recall.
 
@@ -253,7 +237,7 @@ class BalancedAccuracy(Measure):
 
     @override
     def _rule(self, context: Context) -> Rule:
-        return Balanced(tuple(range(len(context.response.labels))), False, True)
+        return Hits(tuple(range(len(context.response.labels))), False, True, counts_calls=False)
 
 
 @dataclass(frozen=True)

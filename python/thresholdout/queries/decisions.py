@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -110,11 +110,12 @@ class WeightedErrors(RatioRule):
     Rows whose prediction is outside `window` have no weight.
     """
 
-    start: float
-    intercept: float
-    slope: float
-    scale: float
-    window: Limits = UNBOUNDED
+    # All are fitted to the training rows, so their last digits may differ between machines.
+    start: float = field(repr=False)
+    intercept: float = field(repr=False)
+    slope: float = field(repr=False)
+    scale: float = field(repr=False)
+    window: Limits = field(default=UNBOUNDED, repr=False)
     limits = UNBOUNDED
 
     @override

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class LossRule(RatioRule):
     """The mean of a loss, which has no bound of its own."""
 
     clip: Limits | None
-    scale: float = 1.0
+    scale: float = field(default=1.0, repr=False)
     limits = (0.0, math.inf)
 
     @abstractmethod
@@ -177,6 +177,21 @@ class Surprise(LossRule):
     def losses(self, predicted: Array, truth: Truth) -> Floats:
         chances = _of_truth(predicted, truth)
         return np.negative(np.log(chances, out=chances), out=chances)
+
+    @override
+    def estimand(
+        self, predicted: Array, baseline: Array | None, truth: Truth, play: Play
+    ) -> Estimand:
+        """For a pair, the probabilities tell how far the losses would differ under any label."""
+        (term,), _ = super().estimand(predicted, baseline, truth, play)
+        if baseline is None:
+            return Estimand([term])
+        own, other = (
+            p if p.ndim > 1 else np.column_stack([p, 1 - p]) for p in (predicted, baseline)
+        )
+        gaps = np.log(other / own)
+        least, greatest = (truth.by_unit(end)[play.pilot] for end in (gaps.min(1), gaps.max(1)))
+        return Estimand([term.reaching(least.min(initial=0), greatest.max(initial=0))])
 
 
 class LogLoss(Loss):

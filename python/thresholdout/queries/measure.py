@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..data.preprocessor import Encoded, Training
-from ..data.response import Response
+from ..data.response import Response, case_label
 from ..mechanisms.reports import Challenge, Estimand, Foreseen, Play
 from ..models.adapters import Adapted, Candidate, Context, Predictors, adapt, as_models
 from ..models.outputs import Want
@@ -16,7 +16,6 @@ from ..models.predictions import Predictions
 from ..models.predictors import Column, Given, Predictor
 from ..models.rowwise import HoldoutFailure
 from ..support.arrays import Array, Floats, Indices
-from ..support.text import listed
 from .base import Query, Subject
 from .rules import RatioRule, Rule, Truth
 
@@ -25,6 +24,8 @@ LARGEST = 1e70
 # A model is refused if more than this share of its predictions are no label of the target. A tie
 # that gives 0 between -1 and 1 is far rarer, and labels in another coding far commoner.
 MOST_STRANGE = 0.1
+# A useless model ranks the training rows backwards by this many standard errors once in 30,000.
+REVERSED = 4
 BASELINE = "the baseline"
 
 
@@ -65,13 +66,18 @@ class Rehearsal(NamedTuple):
             [np.nan if own is None else rule.value(*own) for (_, rule, _), own in pairs]
         )
 
+    def with_baseline(self) -> "Rehearsal":
+        """Ask the first question of the last model alone, which may be a baseline."""
+        last = len(self.predicted) - 1
+        return self._replace(questions=[self.questions[0]._replace(model=last)], paired=False)
+
     def with_extremes(self, estimand: Estimand, at: int) -> Estimand:
         """Let the bounds that follow the holdout start from what the training rows have shown."""
         rule, inputs = self.questions[at].rule, self._inputs(at)
-        if inputs is None or not isinstance(rule, RatioRule) or np.isfinite(rule.limits).all():
+        if inputs is None or not isinstance(rule, RatioRule) or not estimand.terms[0].is_followed:
             return estimand
         pairs = zip(estimand.terms, rule.extremes(*inputs), strict=True)
-        return estimand._replace(terms=[term._replace(in_training=own) for term, own in pairs])
+        return estimand._replace(terms=[term.reaching(*own) for term, own in pairs])
 
 
 class Scores:
@@ -237,6 +243,8 @@ class Measure(Query):
         truth, kept = covered or (None, None)
         predicted = [own if own is None or kept is None else own[kept] for own in adapted.training]
         rehearsal = Rehearsal(questions, paired, predicted, truth)
+        if self.wants in ("probability", "score"):
+            _require_cases_higher(rehearsal, adapted)
         rule, names = questions[0].rule, [name + " - baseline" * paired for name, _, _ in questions]
         foreseen = Foreseen(
             kind=f"paired {self.kind}" if paired else self.kind,
@@ -278,9 +286,23 @@ def _require_labels(adapted: Adapted, response: Response, kind: str) -> None:
     for places in (*adapted.training, *given):
         if places is not None and places.min() < 0 and (places < 0).mean(0).max() > MOST_STRANGE:
             raise ValueError(
-                f"a model predicts much that is none of the target's labels, "
-                f"{listed(response.labels, 4)}; {kind} needs those, so recode or threshold it"
+                f"a model predicts much that is none of {response.shown_labels}; "
+                f"{kind} needs those, so recode or threshold it"
             )
+
+
+def _require_cases_higher(rehearsal: Rehearsal, adapted: Adapted) -> None:
+    """Refuse a score for controls, which is what `predict_proba(X)[:, 1]` gives of such labels."""
+    if (truth := rehearsal.truth) is None or case_label(truth.response.labels) is None:
+        return
+    for (name, _, _), scores in zip(adapted.candidates, rehearsal.predicted, strict=True):
+        if scores is not None and scores.std() * truth.positive.std() > 0:
+            z = np.corrcoef(scores, truth.positive)[0, 1] * math.sqrt(len(scores))
+            if z < -REVERSED:
+                raise ValueError(
+                    f"{name} gives controls the higher scores, where cases should have them; pass "
+                    "the model itself, or both columns of its predict_proba"
+                )
 
 
 def _as_source(given: Any) -> Any:

@@ -208,7 +208,8 @@ class RatioRule(Rule):
                 limits=self.clip or (difference(self.row_limits) if cancels else self.row_limits),
                 greatest_bottom=self.greatest_bottom if truth.is_plain else None,
                 coefficient=own.coefficient,
-                least_reach=0.0 if cancels else self.least_reach,
+                # Rows that are all alike show no scale, and are no proof that every row is.
+                least_reach=self.least_reach * (not cancels) or self.scale * (not own.top.any()),
                 root=self.root,
             )
             for own in self.paired_ratios(predicted, baseline, truth)

@@ -82,7 +82,8 @@ mod _core {
     #[pymodule_export]
     use super::reports::{
         Opened, charge_choice, charge_claims, estimand_intervals, foresee_selections,
-        foreseen_errors, open_claims, open_final, open_query, open_selection, report, shuffled,
+        foreseen_errors, open_claims, open_final, open_query, open_selection, pilot_units, report,
+        shuffled,
     };
     #[pymodule_export]
     use super::scans::{

@@ -4,9 +4,9 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use thresholdout_core::ensure;
 use thresholdout_core::mechanism::noise::Noise;
-use thresholdout_core::mechanism::ratio::Ratio;
+use thresholdout_core::mechanism::ratio::{self, Ratio};
 use thresholdout_core::mechanism::report::{self as reports, Estimate};
-use thresholdout_core::mechanism::{accounting, estimand};
+use thresholdout_core::mechanism::{accounting, estimand, planning};
 
 use crate::account::Account;
 use crate::mechanisms::{Answered, Intervals, Settings};
@@ -102,7 +102,7 @@ pub struct Term<'py> {
     limits: (f64, f64),
     greatest_bottom: Option<f64>,
     least_reach: f64,
-    in_training: (f64, f64),
+    foreseen: (f64, f64),
     coefficient: f64,
     root: bool,
     target: Option<Target<'py>>,
@@ -110,8 +110,7 @@ pub struct Term<'py> {
 
 impl Term<'_> {
     fn borrow(&self) -> Result<estimand::Term<'_>> {
-        let &Self { limits, greatest_bottom, least_reach, in_training, coefficient, root, .. } =
-            self;
+        let &Self { limits, greatest_bottom, least_reach, foreseen, coefficient, root, .. } = self;
         let (top, bottom) = (entries(&self.top)?, entries(&self.bottom)?);
         let target = match &self.target {
             Some(Target { sums, squares }) => {
@@ -119,7 +118,7 @@ impl Term<'_> {
             }
             None => None,
         };
-        let ratio = Ratio { top, bottom, limits, greatest_bottom, least_reach, in_training };
+        let ratio = Ratio { top, bottom, limits, greatest_bottom, least_reach, foreseen };
         Ok(estimand::Term { ratio, coefficient, root, target })
     }
 }
@@ -194,12 +193,17 @@ pub fn report(
 #[pyo3(signature = (*, count, models, account))]
 pub fn foresee_selections(count: u64, models: u64, account: &Account) -> Account {
     let mut account = account.0.clone();
-    reports::foresee_selections(count, models, &mut account);
+    planning::foresee_selections(count, models, &mut account);
     Account(account)
 }
 
 #[pyfunction]
 #[pyo3(signature = (*, models, beta, account))]
 pub fn foreseen_errors(models: u64, beta: f64, account: &Account) -> f64 {
-    reports::foreseen_errors(models, beta, &account.0)
+    planning::foreseen_errors(models, beta, &account.0)
+}
+
+#[pyfunction]
+pub fn pilot_units(units: usize) -> usize {
+    ratio::pilot_units(units)
 }

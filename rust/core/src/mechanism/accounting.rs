@@ -19,7 +19,7 @@ pub const SAMPLING_SHARE: f64 = 0.9;
 
 /// The weight that the code gives to all surprises of all rounds, beyond a total of 1. The noise
 /// leaves a quarter of its share of beta unused, and that pays for `exp(0.025) - 1` more of the rest.
-const SURPRISE_CHANCE: f64 = 0.025;
+pub const SURPRISE_CHANCE: f64 = 0.025;
 /// The kinds of surprise: a failure on holdout rows, and rows with no value.
 const SURPRISES: f64 = 2.0;
 /// The tally that counts the rounds which reported no interval.

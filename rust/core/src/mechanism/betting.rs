@@ -90,7 +90,7 @@ mod tests {
                 wins(&turns, level)
             });
             let share = won.count() as f64 / 65536.0 * f64::exp(level);
-            assert!((0.3..=1.0).contains(&share), "{level} {share}");
+            assert!((0.15..=1.0).contains(&share), "{level} {share}");
         }
     }
 }

@@ -75,7 +75,13 @@ impl Target<'_> {
     /// other units, so its test needs no union bound. Any centre that could be that one is tested.
     fn over_variance(&self, ratio: &Ratio, level: f64) -> Result<(f64, f64)> {
         let (everything, weights) = ((f64::NEG_INFINITY, f64::INFINITY), ratio.bottom);
-        let mean = Ratio { top: self.sums, limits: everything, in_training: (0.0, 0.0), ..*ratio };
+        let mean = Ratio {
+            top: self.sums,
+            limits: everything,
+            least_reach: 0.0,
+            foreseen: (0.0, 0.0),
+            ..*ratio
+        };
         mean.check()?;
         ensure!(self.squares.len() == weights.len(), "the parts of a target disagree in size");
         let nuisance = level - NUISANCE_SHARE.ln();

@@ -13,6 +13,7 @@ pub mod independence;
 pub mod interval;
 mod lanes;
 pub mod noise;
+pub mod planning;
 pub mod privacy;
 pub mod ratio;
 pub mod report;

@@ -45,8 +45,8 @@ pub struct Ratio<'a> {
     pub greatest_bottom: Option<f64>,
     /// A followed bound starts at least this far from the pilot's ratio.
     pub least_reach: f64,
-    /// And it starts beyond the least and the greatest gain of the training units.
-    pub in_training: (f64, f64),
+    /// And it starts beyond this least and greatest gain, as of the training units.
+    pub foreseen: (f64, f64),
 }
 
 impl Ratio<'_> {
@@ -74,6 +74,11 @@ impl Ratio<'_> {
     }
 }
 
+/// How many of the first units, at least, have no bet on them if a bound is followed.
+pub fn pilot_units(units: usize) -> usize {
+    (units / PILOT_SHARE).clamp(PILOT_UNITS.0, PILOT_UNITS.1).min(units / 8)
+}
+
 /// What the first units show.
 pub struct Pilot {
     pub units: usize,
@@ -87,8 +92,7 @@ impl Pilot {
     /// Takes at least `least` units, and more until they show a ratio, and a scale if none is known.
     fn of(units: &Ratio, least: usize) -> Option<Self> {
         let Ratio { top, bottom, limits, .. } = *units;
-        let (fewest, most) = PILOT_UNITS;
-        let planned = (top.len() / PILOT_SHARE).clamp(fewest, most).min(top.len() / 8);
+        let planned = pilot_units(top.len());
         // Where no bound is followed, the pilot has less to do.
         let planned = if units.known_span().is_some() { planned / 3 } else { planned }.max(2);
         let first = bottom.iter().position(|&bottom| bottom > 0.0)?;
@@ -213,8 +217,8 @@ impl<'a> Game<'a> {
         }
         // Bernstein's half-width, by the pilot.
         let rate = self.level / self.gains.len() as f64;
-        let foreseen = self.pilot.deviation * (2.0 * rate).sqrt() + scale * rate / 3.0;
-        let step = foreseen / self.pilot.mean_bottom / MARKS;
+        let half_width = self.pilot.deviation * (2.0 * rate).sqrt() + scale * rate / 3.0;
+        let step = half_width / self.pilot.mean_bottom / MARKS;
         let mut offset = self.far_offset(side, step, scale);
         if offset.is_finite() {
             let marks = (0..MOST_MARKS).map(|at| ((offset / step).ceil() + at as f64) * step);
@@ -246,17 +250,16 @@ impl<'a> Game<'a> {
 
     /// Where the bound on a loss starts, by the pilot and the training units.
     fn first_bound(&self, mark: Mark) -> f64 {
-        let Ratio { limits, least_reach, in_training, .. } = self.units;
+        let Ratio { limits, least_reach, foreseen, .. } = self.units;
         if let Some(span) = self.units.known_span() {
             return span;
         }
         let free = STAKE * (self.gains.len() as f64 / (2.0 * self.level)).sqrt() / HEADROOM;
-        let deviation = (self.in_pilot.squares(mark) / self.pilot.units as f64).sqrt();
-        let trained = if mark.side > 0.0 { -in_training.0 } else { in_training.1 };
+        let foreseen = if mark.side > 0.0 { -foreseen.0 } else { foreseen.1 };
         let reach = Some(limits.1 - limits.0).filter(|span| span.is_finite());
         let typical_bottom = self.in_pilot.squared_bottoms / self.in_pilot.bottoms;
-        (free.max(LEAST_DEVIATIONS) * deviation)
-            .max(HEADROOM * self.worst(mark, self.pilot.units).max(trained))
+        (free.max(LEAST_DEVIATIONS) * self.pilot.deviation)
+            .max(HEADROOM * self.worst(mark, self.pilot.units).max(foreseen))
             .max(reach.unwrap_or(least_reach) * typical_bottom)
     }
 
@@ -345,7 +348,7 @@ mod tests {
                     limits,
                     greatest_bottom,
                     least_reach: 0.0,
-                    in_training: (0.0, 0.0),
+                    foreseen: (0.0, 0.0),
                 };
                 let (low, high) = units.interval(2.0);
                 let heads = coins.count_ones() as i32;
@@ -354,7 +357,9 @@ mod tests {
                 too_low += weight * f64::from(high < chance);
             }
             for missed in [too_high, too_low] {
-                assert!((0.05..=1.0).contains(&(missed * f64::exp(2.0))), "{chance} {missed}");
+                // A bound that is followed over so few units leaves the level unused.
+                let least = if greatest_bottom.is_some() { 0.05 } else { 0.0 };
+                assert!((least..=1.0).contains(&(missed * f64::exp(2.0))), "{chance} {missed}");
             }
         }
     }

@@ -3,11 +3,10 @@
 //! A round has three steps. It is opened, which gives the level; `estimand` finds each interval at
 //! that level; and the values are reported, each with a half-width that covers its interval.
 
-use super::accounting::{Account, SAMPLING_SHARE, Tally, UNLIMITED};
+use super::accounting::{Account, SAMPLING_SHARE, SURPRISE_CHANCE, Tally};
 use super::forecast::{Cell, Forecast};
 use super::noise::{GRID, Noise};
 use super::thresholdout::{NOISE, Release, Settings};
-use crate::stats::normal_quantile;
 use crate::{Result, ensure};
 
 /// Half-widths lie on a grid with this many points to a doubling. It adds 7% to a width, and a
@@ -16,8 +15,8 @@ const WIDTHS: f64 = 5.0;
 /// A step is about one standard error, until a half-width would have more steps than this. So a
 /// value never costs more than ln 11 nats, and its rounding adds a twentieth to the half-width.
 const MOST_STEPS: f64 = 5.0;
-/// The chance that the code gives to an interval with an infinite end.
-const UNBOUNDED: f64 = 0.005;
+/// The chance that the code gives to each of the three ways for an interval to have an infinite end.
+const UNBOUNDED: f64 = 0.003;
 /// No step is finer than this share of the value, so that counts of steps are exact in an f64.
 const FINEST: f64 = 1e-12;
 /// The tallies of challenges to a baseline, and of verdicts on claims.
@@ -33,11 +32,15 @@ pub fn open_query(count: u64, beta: f64, account: &mut Account) -> Result<f64> {
 }
 
 /// Opens the round that closes the account. It takes the shares of beta of all later rounds, and on
-/// an unused account that of the noise too.
+/// an unused account that of the noise too, less what a retry after a failure would need.
 pub fn open_final(count: u64, beta: f64, account: &mut Account) -> Result<f64> {
     account.require_queries(count)?;
     account.round += 1;
-    let left = if account.nats == 0.0 { 1.0 } else { SAMPLING_SHARE / account.reports() };
+    let left = if account.nats == 0.0 {
+        1.0 - SURPRISE_CHANCE
+    } else {
+        SAMPLING_SHARE / account.reports()
+    };
     Ok(account.nats + (2.0 * count as f64 / (left * beta)).ln())
 }
 
@@ -139,13 +142,15 @@ pub fn report(report: &Report, settings: &Settings, account: &mut Account) -> Re
             choices: bounded.then_some(choices),
         };
         account.nats += forecast.charge_width(answer.place) + forecast.charge_value(&cell)
-            - (if bounded { 1.0 - UNBOUNDED } else { UNBOUNDED }).ln();
+            - (if bounded { 1.0 - 3.0 * UNBOUNDED } else { UNBOUNDED }).ln();
         let inside = |value: f64| value.clamp(report.limits.0, report.limits.1);
-        let reach = if bounded { answer.half_width } else { f64::INFINITY };
+        let covering = |end: f64, side: f64| {
+            if end.is_finite() { answer.centre + side * answer.half_width } else { end }
+        };
         *release = Release {
             value: inside(answer.centre),
             overfit: estimate.guess != Some(answer.centre),
-            cell: (inside(answer.centre - reach), inside(answer.centre + reach)),
+            cell: (inside(covering(low, -1.0)), inside(covering(high, 1.0))),
             rate: 0.0,
         };
         account.queries_spent += 1;
@@ -201,11 +206,13 @@ impl Answer {
     ) -> Self {
         let errors = (2.0 * report.level).sqrt();
         let (value, origin) = (estimate.value, estimate.guess.unwrap_or(0.0));
-        let (mut low, mut high) = estimate.hull();
-        if !(high - low).is_finite() {
-            // Only the value's grid is left to choose.
-            (low, high) = (value - value.abs().max(1.0), value + value.abs().max(1.0));
-        }
+        let (low, high) = match estimate.hull() {
+            // An infinite end needs no covering, so the other sets the grid.
+            (low, high) if low.is_finite() && high.is_finite() => (low, high),
+            (low, _) if low.is_finite() => (low, value),
+            (_, high) if high.is_finite() => (value, high),
+            _ => (value - errors * report.foreseen_error, value + errors * report.foreseen_error),
+        };
         let at = |place: f64| {
             let error = (place / WIDTHS).exp2();
             let half_width = error * errors;
@@ -231,25 +238,4 @@ impl Answer {
             .filter(|next| next.place == answer.place + 1.0 && covers(next))
             .unwrap_or(answer)
     }
-}
-
-/// The nats of a typical answer about a model, as `tests/choosing.py` measures them.
-const TYPICAL_NATS: f64 = 3.7;
-
-/// Charges `account` for `count` typical selections, each among `models`.
-pub fn foresee_selections(count: u64, models: u64, account: &mut Account) {
-    account.round = account.round.saturating_add(count).min(UNLIMITED);
-    account.nats += count as f64 * (TYPICAL_NATS + (models.max(1) as f64).ln());
-}
-
-/// The typical half-width, in standard errors, of the next selection among `models`.
-pub fn foreseen_errors(models: u64, beta: f64, account: &Account) -> f64 {
-    let mut next = account.clone();
-    next.round += 1;
-    charge_choice(models, &mut next);
-    let level = next.sampling_level(2.0, beta);
-    // Past 700 nats the tail underflows, and the quantile is all but its bound.
-    let quantile = normal_quantile((-level).exp()).min((2.0 * level).sqrt());
-    // What the bets, the grids and the rounding add on 10,000 rows, by `tests/choosing.py`.
-    1.13 * quantile + 0.3
 }

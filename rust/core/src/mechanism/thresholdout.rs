@@ -382,7 +382,6 @@ mod tests {
                 counts: None,
                 units: 1e4,
                 rounding: 0.0,
-                disclosure: None,
             },
         };
         let settings = Settings {

@@ -167,7 +167,7 @@ def test_query(race, study, name):
     checker = th.Thresholdout(*(th.Dataset(*part) for part in sets), threshold=1e9, restart=True)
     ours = checker.query(query, bounds=bounds).value, checker.final(query, bounds=bounds).value
     theirs = rival() if name == "AUC" else [rows(*part).mean(0, float) for part in sets]
-    # On 100 rows, the clipping of the holdout's extremes shows.
+    # On 100 rows, the clipping of `Means` to the training range shows.
     assert_allclose(np.ravel(ours), np.ravel(theirs), atol=1e-3 if len(sets[0][0]) > 100 else 0.1)
     race(
         lambda: guard.query(query, bounds=bounds),

@@ -1,11 +1,12 @@
 """The headline jobs, each through the public API."""
 
 import tracemalloc
+from itertools import starmap
 
 import numpy as np
 import opendp.prelude as dp
 import pytest
-from numpy.testing import assert_equal
+from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
 from sklearn.feature_selection import r_regression
 
@@ -134,7 +135,8 @@ def test_stepwise_pairs_20_steps(race, note, columns, dtype):
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_accuracy_of_50_models(race, order):
+@pytest.mark.parametrize("how", ["select", "query"])
+def test_accuracy_of_50_models(race, order, how):
     sets = [normal(10_000, 10_000, order=order) for _ in range(2)]
     W = np.zeros((10_000, 50), np.float32)
     for weights in W.T:
@@ -144,16 +146,16 @@ def test_accuracy_of_50_models(race, order):
     used, models = np.flatnonzero(W.any(1)), [th.Linear(weights) for weights in W.T]
     guard = th.Thresholdout(*(th.Dataset(*part) for part in sets), th.Budget(None))
 
-    def rival():
-        pick = (lambda X: X.take(used, axis=1)) if order == "C" else (lambda X: X[:, used])
-        return peers.guarded_rows(
-            *((pick(X) @ W[used] > 0) == (labels > 0)[:, None] for X, labels in sets)
-        )
+    def correct(X, labels):
+        chosen = X.take(used, axis=1) if order == "C" else X[:, used]
+        return (chosen @ W[used] > 0) == (labels > 0)[:, None]
 
+    # Every round would widen the next, and its answers grow coarser, so a new guard is checked.
+    fresh = th.Thresholdout(*(th.Dataset(*part) for part in sets), restart=True)
+    assert_allclose(fresh.query(th.Accuracy(models)).value, correct(*sets[1]).mean(0), atol=0.008)
     race(
-        lambda: guard.query(th.Accuracy(models)).value,
-        {"NumPy on the columns used": (rival, 2)},
-        peers.same_answers,
+        lambda: getattr(guard, how)(th.Accuracy(models)),
+        {"NumPy on the columns used": (lambda: peers.guarded_rows(*starmap(correct, sets)), 2)},
     )
 
 

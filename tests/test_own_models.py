@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -128,7 +129,10 @@ def test_a_packed_holdout_is_judged_on_its_own_cells(rng):
     assert float(guard.final(lambda X, y: X == 0, bounds=(0, 1))) == (holdout.X == 0).mean()
 
 
-@pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize(
+    "storage",
+    [np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array, dask.array.from_array],
+)
 def test_a_pickled_training_set_holds_no_holdout_cell(storage, rng):
     X, y = rng.standard_normal((200, 3)), rng.standard_normal(200)
     train, holdout = th.Dataset(storage(X), y, covariates=y**3).split()

@@ -49,7 +49,7 @@ class Design:
 
     def compacted(self) -> "Design":
         """Return these rows, with no cell of any other. A file's are only ever its address."""
-        if self.rows is None or self.matrix.shareable:
+        if self.rows is None or not self.matrix.holds_cells:
             return self
         return Design(as_matrix(self.cells(), None), None, self.variants)
 

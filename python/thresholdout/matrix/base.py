@@ -41,6 +41,11 @@ class Matrix(ABC):
         self.column_edges = column_edges
         self.shape = (row_edges[-1], column_edges[-1])
 
+    @property
+    def holds_cells(self) -> bool:
+        """Whether a pickle of it has the cells, and not only where to find them."""
+        return not self.shareable
+
     @abstractmethod
     def block(self, band: int, strip: int) -> Block:
         """Load one block."""

@@ -38,6 +38,12 @@ class DaskMatrix(Matrix):
         self.stores = _Sealed([node for node in nodes if is_zarr(node)])
         self.stamps = [stamp for store in self.stores.value for stamp in of_store(store)]
 
+    @property
+    @override
+    def holds_cells(self) -> bool:
+        nodes = (getattr(node, "value", node) for node in self.source.dask.values())
+        return any(isinstance(node, np.ndarray) for node in nodes)
+
     @override
     def block(self, band: int, strip: int) -> Block:
         return _wrap(self.chunks[band, strip].compute(), self.marker, self.stores)

@@ -23,6 +23,11 @@ class Selection(Matrix):
         super().__init__([0, height], edges(len(columns), DECODED_CELLS // height))
         self.parent, self.columns = parent, columns
 
+    @property
+    @override
+    def holds_cells(self) -> bool:
+        return self.parent.holds_cells
+
     @override
     def block(self, band: int, strip: int) -> Block:
         return Dense(self.take(None, np.arange(*self.column_edges[strip : strip + 2])))
@@ -81,6 +86,11 @@ class Recoded(Matrix):
         height, width = parent.shape
         super().__init__([0, height], edges(width, DECODED_CELLS // height))
         self.parent, self.offset, self.factor = parent, offset, factor
+
+    @property
+    @override
+    def holds_cells(self) -> bool:
+        return self.parent.holds_cells
 
     @override
     def block(self, band: int, strip: int) -> Block:

@@ -12,7 +12,7 @@ const SCALES: [f64; 6] = [0.3, 1.2, 5.0, 20.0, 100.0, 1000.0];
 const FORGETTING: f64 = 0.05;
 /// The weights of a width's experts. The first width is known only to a factor of two or so, and a
 /// later one is mostly within a place of the last.
-const FIRST_WIDTH: [f64; SCALES.len()] = [0.05, 0.2, 0.5, 0.2, 0.04, 0.01];
+const FIRST_WIDTH: [f64; SCALES.len()] = [0.02, 0.1, 0.55, 0.25, 0.07, 0.01];
 const LATER_WIDTH: [f64; SCALES.len()] = [0.5, 0.35, 0.1, 0.04, 0.009, 0.001];
 /// A value's first expert knows only that the interval holds. It starts with as much weight as all
 /// the others, so that it never costs much more than its own bound.
@@ -58,6 +58,7 @@ impl Forecast {
         ensure!(
             numbers.len() == forecast.numbers().len()
                 && numbers.iter().all(|number| number.is_finite())
+                && numbers[0].abs() < 1e6
                 && numbers[3..].iter().all(|&weight| weight > 0.0),
             "a forecast of the account is impossible"
         );
@@ -68,10 +69,20 @@ impl Forecast {
         Ok(forecast)
     }
 
+    /// The distance between the places that the next width can have, of which the last is one. A
+    /// first answer is often the only one, so its width gets a finer grid for 0.7 nats.
+    pub fn spacing(&self) -> f64 {
+        if self.is_first() { 0.5 } else { 1.0 }
+    }
+
+    fn is_first(&self) -> bool {
+        self.width_weights == FIRST_WIDTH
+    }
+
     /// Returns the nats of a width, given by its place on the grid.
     pub fn charge_width(&mut self, width: f64) -> f64 {
-        let chances = SCALES.map(|scale| Some(cell_chance(width - self.width, scale)));
-        let is_first = self.width_weights == FIRST_WIDTH;
+        let (is_first, distance) = (self.is_first(), (width - self.width) / self.spacing());
+        let chances = SCALES.map(|scale| Some(cell_chance(distance, scale)));
         let nats = mix(&mut self.width_weights, &LATER_WIDTH, &chances);
         if is_first {
             // How far off the first forecast was says nothing of the later ones.
@@ -148,7 +159,7 @@ mod tests {
             let values: f64 =
                 range.map(|at| chance(forecast.clone().charge_value(&cell(at)))).sum();
             let widths: f64 =
-                (-20_000..20_000).map(|at| chance(forecast.clone().charge_width(at.into()))).sum();
+                (-20_000..20_000).map(|at| chance(forecast.clone().charge_width(forecast.spacing() * f64::from(at)))).sum();
             assert!(values <= 1.0 && values > if choices.is_some() { 0.4 } else { 0.999 });
             assert!(widths <= 1.0 && widths > 0.999);
             forecast.charge_value(&cell(2));

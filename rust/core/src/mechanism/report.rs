@@ -133,7 +133,7 @@ pub fn report(report: &Report, settings: &Settings, account: &mut Account) -> Re
         let draw = noise.laplace() as f64 / GRID;
         let (low, high) = estimate.hull();
         let bounded = (high - low).is_finite();
-        let answer = Answer::covering(estimate, report, settings, draw, forecast.width);
+        let answer = Answer::covering(estimate, report, settings, draw, &forecast);
         let choices = (2.0 * answer.half_width / answer.step).floor() + 1.0;
         let cell = Cell {
             guess: estimate.guess,
@@ -195,14 +195,14 @@ fn place_of(error: f64) -> f64 {
 }
 
 impl Answer {
-    /// The narrowest answer that covers the interval; or the next, if that has the `expected` place
+    /// The narrowest answer that covers the interval; or the next, if that has the last one's place
     /// and so costs less. Neither the noise nor the rounding then needs a share of beta.
     fn covering(
         estimate: &Estimate,
         report: &Report,
         settings: &Settings,
         draw: f64,
-        expected: f64,
+        forecast: &Forecast,
     ) -> Self {
         let errors = (2.0 * report.level).sqrt();
         let (value, origin) = (estimate.value, estimate.guess.unwrap_or(0.0));
@@ -229,13 +229,14 @@ impl Answer {
             answer.centre - answer.half_width <= low && high <= answer.centre + answer.half_width
         };
         let least = ((high - low) / 2.0 / errors).max(FINEST * value.abs().max(origin.abs()));
+        let (last, spacing) = (forecast.width, forecast.spacing());
+        let mut answer = at(last + ((place_of(least) - last) / spacing).floor() * spacing);
         // An infinite half-width covers anything, so this ends.
-        let mut answer = at(place_of(least).floor());
         while !covers(&answer) && answer.half_width.is_finite() {
-            answer = at(answer.place + 1.0);
+            answer = at(answer.place + spacing);
         }
-        Some(at(expected))
-            .filter(|next| next.place == answer.place + 1.0 && covers(next))
+        Some(at(last))
+            .filter(|next| next.place == answer.place + spacing && covers(next))
             .unwrap_or(answer)
     }
 }

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -89,11 +90,13 @@ def case(request):
         yield Case(request.param)
 
 
-def test_screen(race, case):
+def test_screen(race, case, request):
+    is_gappy = "missing" in request.node.name
     race(
         lambda: th.screen(next(iter(case.data()))).t,
         {"NumPy": lambda: peers.numpy_t(*case.array(0))},
-        close,
+        # The peer fills missing cells with the mean, which is quicker and moves t by 2% or so.
+        partial(assert_allclose, rtol=0.03, atol=0.03) if is_gappy else close,
         rounds=3,
     )
 

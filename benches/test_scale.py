@@ -45,7 +45,9 @@ def test_under_a_cap_on_memory(note, variants, tmp_path):
     bed = tmp_path / "x.bed"
     with bed.open("wb") as file:
         file.write(b"\x6c\x1b\x01")
-        file.writelines([rng.bytes(PEOPLE // 4 * 10_000)] * (variants // 10_000))
+        # Each call is 00, 10 or 11, as 01 would be a missing one.
+        codes = np.frombuffer(rng.bytes(PEOPLE // 4 * 10_000), np.uint8)
+        file.writelines([(codes | (codes & 0x55) << 1).tobytes()] * (variants // 10_000))
     bed.with_suffix(".fam").write_text(
         "".join(f"0 p{at} 0 0 0 {rng.normal()}\n" for at in range(PEOPLE))
     )

@@ -8,7 +8,6 @@ import click
 
 import thresholdout as th
 
-from ..queries.measure import Measure
 from .options import (
     Command,
     existing_file,
@@ -20,20 +19,21 @@ from .options import (
     trait_option,
 )
 
-MEASURES: dict[str, type[Measure]] = {
-    "accuracy": th.Accuracy,
-    "balanced-accuracy": th.BalancedAccuracy,
-    "f1": th.F1,
-    "precision": th.Precision,
-    "recall": th.Recall,
-    "top-k": th.TopK,
-    "auc": th.AUC,
-    "log-loss": th.LogLoss,
-    "brier": th.Brier,
-    "r2": th.R2,
-    "mse": th.SquaredError,
-    "rmse": th.RMSE,
-    "mae": th.AbsoluteError,
+# By name, so that other commands need not load them.
+MEASURES = {
+    "accuracy": "Accuracy",
+    "balanced-accuracy": "BalancedAccuracy",
+    "f1": "F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "top-k": "TopK",
+    "auc": "AUC",
+    "log-loss": "LogLoss",
+    "brier": "Brier",
+    "r2": "R2",
+    "mse": "SquaredError",
+    "rmse": "RMSE",
+    "mae": "AbsoluteError",
 }
 # The options that only some measures take.
 OF_LABELS = ("f1", "precision", "recall")
@@ -80,7 +80,7 @@ def judging(baseline: str) -> Callable[[Command], Command]:
 
 def _open(
     folder: Path, files: tuple[Path, ...], measure: str, trait: str | None, **options: Any
-) -> tuple["th.Study", Measure]:
+) -> tuple["th.Study", Any]:
     ids, options = options.pop("ids"), given(options)
     for name, measures in OWN_OPTIONS.items():
         if name in options and measure not in measures:
@@ -92,7 +92,7 @@ def _open(
     is_distinct = len({path.name.partition(".")[0] for path in files}) == len(models)
     named = models if is_distinct else dict(zip(map(str, files), models, strict=True))
     options |= {name: th.Predictions(path, ids) for name, path in paths.items()}
-    return study, MEASURES[measure](named, **options)
+    return study, getattr(th, MEASURES[measure])(named, **options)
 
 
 @click.command()

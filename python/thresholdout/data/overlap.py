@@ -118,8 +118,14 @@ def share_people(one: Sketch, other: Sketch) -> bool:
     The labels alone would not do: unrelated cohorts often number their people from 1.
     """
     ids = one.data.samples.ids, other.data.samples.ids
-    labels = (ids[0].keys, ids[1].keys) if ids[0] and ids[1] else (one.data.rows, other.data.rows)
-    _, here, there = np.intersect1d(*labels, return_indices=True)
+    if ids[0] and ids[1]:
+        _, here, there = np.intersect1d(ids[0].keys, ids[1].keys, return_indices=True)
+    else:
+        # Row numbers rise, so nothing need be sorted.
+        own, others = one.data.rows, other.data.rows
+        at = np.minimum(own.searchsorted(others), len(own) - 1)
+        there = np.flatnonzero(own[at] == others)
+        here = at[there]
     if len(here) < CONVINCING_ROWS:
         return False
     pairs = [(a, b) for a in one.data.targets.vectors() for b in other.data.targets.vectors()]

@@ -188,7 +188,9 @@ class Custodian:
         self._require_public(f"{event} with {trial.subject.kind}")
         train, count = self.context(trait).train, len(trial.foreseen.guess)
         replay = self._replay(key, lambda: Signature.of_trial(trial, train, event))
-        return self._round(event, trial.subject, count, trial.payload, trait, mechanism, replay)
+        # These mechanisms work on the holdout's rows, so they too must raise no warning.
+        quiet = OPEN_GUARDS.silence()(mechanism)
+        return self._round(event, trial.subject, count, trial.payload, trait, quiet, replay)
 
     def _replay(self, key: str | None, describe: Callable[[], Signature]) -> Replay | None:
         return None if key is None else Replay(key, describe(), self._holdout_digests.everything)
@@ -219,8 +221,7 @@ class Custodian:
             if observed is None:
                 queries = count if event == "final" else 1
                 return self._failure(account, subject, queries=queries, overfit=event != "final")
-            with OPEN_GUARDS.silence():
-                after, releases, half_width = mechanism(observed, account, done)
+            after, releases, half_width = mechanism(observed, account, done)
             shown = releases.value.item(releases.leads.argmax() if event == "select" else 0)
             entry = Entry(
                 event=event,

@@ -2,7 +2,9 @@
 
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -142,8 +144,8 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
     with path.open("rb", buffering=0) as file:
         padding = set()
         for variant in range(min(variants, CHECKED_VARIANTS) if people % 4 else 0):
-            file.seek(len(MAGIC) + (variant + 1) * stride - 1)
-            padding.add(file.read(1)[0] >> 2 * (people % 4))
+            end = len(MAGIC) + (variant + 1) * stride
+            padding.add(_bytes_at(file, end - 1, 1)[0] >> 2 * (people % 4))
     if len(padding) > 1:
         raise ValueError(f"{path} holds more people than the {people:,} of its .fam")
     if people % 4 != 1 and people > 4 and _ends_in_padding(path, people, variants):
@@ -153,13 +155,20 @@ def _check_bed(path: Path, people: int, variants: int) -> None:
         )
 
 
+def _bytes_at(file: BinaryIO, start: int, count: int) -> Array:
+    file.seek(start)
+    return np.frombuffer(file.read(count), np.uint8)
+
+
 def _ends_in_padding(path: Path, people: int, variants: int) -> bool:
     """Tell whether the last person has the code 0 throughout, as chance would not give anyone."""
     stride, last = -(-people // 4), people - 1
-    every = np.memmap(path, np.uint8, "r", len(MAGIC), (variants, stride))
-    rows = every[:: -(-variants // CHECKED_VARIANTS)]
-    if any(row[-1] >> 2 * (last % 4) & 3 for row in rows):
-        return False
+    with path.open("rb", buffering=0) as file:
+        chosen = range(0, variants, -(-variants // CHECKED_VARIANTS))
+        starts = [len(MAGIC) + variant * stride for variant in chosen]
+        if any(_bytes_at(file, start + stride - 1, 1)[0] >> 2 * (last % 4) & 3 for start in starts):
+            return False
+        rows = np.array([_bytes_at(file, start, stride) for start in starts])
     zero = (rows[:, :-1, None] >> np.arange(0, 8, 2, dtype=np.uint8) & 3).reshape(
         len(rows), -1
     ) == 0
@@ -172,6 +181,8 @@ def decoded(values: Array, *, trait: bool) -> tuple[Array, list[str]]:
 
     -9 is missing, and a trait of only 0, 1 and 2 means missing, control and case.
     """
+    with suppress(ValueError):  # Plain numbers, the usual case, need no look at each word.
+        values = values.astype(np.float64) if values.dtype.kind == "U" else values
     if values.dtype.kind == "U":
         if not all(map(is_numeric, set(values.tolist()))):
             lower = np.char.lower(values)

@@ -96,8 +96,9 @@ def _marker(source: Any, missing: Missing) -> float | None:
         return None
     if math.prod(source.shape) > INT8_CHECKED_CELLS:
         ends = slice(INT8_SAMPLED), slice(-INT8_SAMPLED, None)
-        samples = (np.asarray(part) for end in ends for part in (source[end], source[:, end]))
-        if not any(part.min() < 0 and (part[part < 0] != INT8_MISSING).any() for part in samples):
+        samples = (part for end in ends for part in (source[end], source[:, end]))
+        # As one expression, so that Dask makes one trip to its workers.
+        if np.stack([(part * (part != INT8_MISSING)).min() for part in samples]).min() >= 0:
             return INT8_MISSING
     matrix = _dense(source, None)
     bands, strips = dict.fromkeys(matrix.bands(None)), dict.fromkeys(matrix.strips())

@@ -158,8 +158,9 @@ mod tests {
             let range = if choices.is_some() { -4..5 } else { -20_000..20_000 };
             let values: f64 =
                 range.map(|at| chance(forecast.clone().charge_value(&cell(at)))).sum();
-            let widths: f64 =
-                (-20_000..20_000).map(|at| chance(forecast.clone().charge_width(forecast.spacing() * f64::from(at)))).sum();
+            let widths: f64 = (-20_000..20_000)
+                .map(|at| chance(forecast.clone().charge_width(forecast.spacing() * f64::from(at))))
+                .sum();
             assert!(values <= 1.0 && values > if choices.is_some() { 0.4 } else { 0.999 });
             assert!(widths <= 1.0 && widths > 0.999);
             forecast.charge_value(&cell(2));

@@ -31,7 +31,7 @@ const MOST_MARKS: usize = 400;
 /// A bet stands for this share of the units that are left, and for at most this many. A product of
 /// so many factors cannot underflow, and pricing the bets costs less than settling them.
 const STAGE_SHARE: usize = 32;
-const STAGE_UNITS: usize = 64;
+const STAGE_UNITS: usize = 256;
 
 /// Independent units, in the order of play. The ratio is the mean of `top` over that of `bottom`.
 #[derive(Clone, Copy)]

@@ -171,6 +171,8 @@ def test_one_small_query(race, note):
     def query(X, y):
         return np.sign(X[:, 0]) == y
 
+    # A function's first query also checks that it is row-wise, which would size the rounds wrongly.
+    guard.query(query, bounds=(0, 1))
     own, best = race(
         lambda: float(guard.query(query, bounds=(0, 1))),
         {"the step in NumPy": lambda: peers.guarded_rows(*(query(*part) for part in sets))},

@@ -191,4 +191,5 @@ def test_a_small_holdout_keeps_finite_intervals_and_the_scale_of_its_values(meas
     guard = th.Thresholdout(None, th.Dataset(None, y), seed=0)
     answers = [guard.query(measure(th.Predictions(own))) for _ in range(12)]
     assert np.isfinite([answers[0].low, answers[0].high]).all()
-    assert float(answers[-1]) == pytest.approx(exact, rel=0.5)
+    last = answers[-1]
+    assert abs(float(last) - exact) < (last.high[0] - last.low[0]) / 8 < 20 * exact

@@ -29,9 +29,9 @@ INT8_MISSING = -127
 # A marker stands far from the data. Beside other cells below half the range it may be a number.
 INT8_LOW = -64
 # Looking for those costs as much as a scan. So a matrix of more cells than a millisecond covers is
-# spared it, if a sample of every row and every column shows counts, with no negative value.
-# The sample is from both ends, where a sorted matrix has its extremes.
-INT8_CHECKED_CELLS, INT8_SAMPLED = 1 << 24, 8
+# spared it, if its first rows show counts, with no other negative value. They are one slice,
+# which a chunked store can read at once, of so many cells or else so many rows.
+INT8_CHECKED_CELLS, INT8_SAMPLED_CELLS, INT8_SAMPLED_ROWS = 1 << 24, 1 << 20, 16
 
 
 def as_matrix(source: Any, missing: Missing = "auto") -> Matrix:
@@ -95,10 +95,8 @@ def _marker(source: Any, missing: Missing) -> float | None:
     if source.dtype != np.int8:
         return None
     if math.prod(source.shape) > INT8_CHECKED_CELLS:
-        ends = slice(INT8_SAMPLED), slice(-INT8_SAMPLED, None)
-        samples = (part for end in ends for part in (source[end], source[:, end]))
-        # As one expression, so that Dask makes one trip to its workers.
-        if np.stack([(part * (part != INT8_MISSING)).min() for part in samples]).min() >= 0:
+        sample = np.asarray(source[: max(INT8_SAMPLED_CELLS // source.shape[1], INT8_SAMPLED_ROWS)])
+        if sample.min() >= 0 or (sample[sample < 0] == INT8_MISSING).all():
             return INT8_MISSING
     matrix = _dense(source, None)
     bands, strips = dict.fromkeys(matrix.bands(None)), dict.fromkeys(matrix.strips())

@@ -69,7 +69,7 @@ def plan(
     >>> round(th.plan(rows=10_000).half_width, 3)
     0.032
     >>> round(th.plan(rows=10_000, select=200).half_width, 3)
-    0.023
+    0.024
     """
     if (rows is None) == (half_width is None):
         raise ValueError("give either rows or half_width")

@@ -162,18 +162,19 @@ def _run(
     exposed = [accuracy(plain, data) for data in (train, holdout, fresh)]
 
     guard = Thresholdout(train, holdout, seed=seed)
-    model = _classifiers(found.r, guard.query(Correlations()).value, len(train))
+    correlations = guard.query(Correlations())
+    model = _classifiers(found.r, correlations.value, len(train))
+    choice = guard.select(Accuracy(model))
+    assert choice.index is not None
     # The paper asks Thresholdout for the accuracy of every size, as a function of each row.
     answers = guard.query(lambda X, y: (model.predict(X) > 0) == (y > 0)[:, None], bounds=(0, 1))
     guarded = [accuracy(model, train), answers.value, accuracy(model, fresh)]
     hits = guard.confirm(found.top(SHORTLIST)).hits
-    overfits, choice = guard.budget.spent, guard.select(Accuracy(model))
-    assert choice.index is not None
     return (
         exposed,
         guarded,
         [answers.low, answers.high],
-        overfits,
+        correlations.overfit.sum() + answers.overfit.sum(),
         [(hits < real).sum(), (hits >= real).sum()],
         [SIZES[choice.index], choice.low, choice.high, guarded[2][choice.index]],
     )

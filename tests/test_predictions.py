@@ -52,6 +52,18 @@ FORMS = {
     "columns titled by label": lambda all_, held: saved(
         held.assign(b=1 - held["a"])[["id", "a", "b"]], header=["id", "prob_1", "prob_0"]
     ),
+    "dict": lambda all_, held: dict(zip(held["id"][::-1], held["a"][::-1], strict=True)),
+    "the lower label's column": lambda all_, held: (1 - held.set_index("id")["a"]).rename("prob_0"),
+    "a numbered model": lambda all_, held: held.set_index("id")["a"].rename("run_0"),
+    "classes as floats": lambda all_, held: pd.DataFrame(
+        {1.0: held["a"], 0.0: 1 - held["a"]}
+    ).set_index(held["id"]),
+    "plink2's scores": lambda all_, held: saved(
+        held.assign(count=9)[["id", "y", "count", "a"]],
+        "p.sscore",
+        sep="\t",
+        header=["#IID", "PHENO1", "ALLELE_CT", "SCORE1_AVG"],
+    ),
     "file with no header": lambda all_, held: saved(held[["id", "a"]][::-1], header=False),
     "European file": lambda all_, held: saved(held[["id", "a"]][::-1], sep=";", decimal=","),
 }
@@ -95,6 +107,21 @@ def test_titles_tell_which_label_a_probability_is_for(table):
     assert final((1 - chances).rename("prob_no")) == expected
     with pytest.raises(ValueError, match="title each by its label"):
         final(pd.DataFrame({"this": chances, "that": 1 - chances}))
+
+
+def test_the_columns_of_a_frame_are_models_or_else_the_doubt_is_named(table):
+    guard = th.Thresholdout(None, th.Dataset(None, table["y"].to_numpy()))
+    with pytest.raises(ValueError, match="could name the rows or be a model"):
+        guard.query(
+            th.AUC(th.Predictions(table[["a"]].assign(rank=table["b"].rank(method="first"))))
+        )
+    with pytest.raises(ValueError, match="leaves out every row"):
+        guard.query(th.AUC(th.Predictions(table["a"]), where=table["a"] > 9))
+    assert guard.budget.nats == 0
+    answers = guard.final(th.AUC(th.Predictions(pd.DataFrame(table[["a", "b"]].to_numpy()))))
+    assert answers.value == pytest.approx(
+        [metrics.roc_auc_score(table["y"], table[own]) for own in "ab"]
+    )
 
 
 def test_probabilities_must_sum_to_one():

@@ -23,6 +23,7 @@ class Keys(NamedTuple):
     ids: Ids | None
     counts: bool = False  # whether they are 0, 1, 2, ..., and so labels only if they fit as such
     required: bool = False  # whether the values may go by position only if the data has no ids
+    guessed: str | None = None  # the column that was taken for them, as its values all differ
 
     @staticmethod
     def of_index(index: Any) -> "Keys":
@@ -65,11 +66,16 @@ class Roll:
 
         None for the holdout means all the values, in their order.
         """
+        if keys.guessed is not None and self._ids is None:
+            raise ValueError(
+                f"the column {keys.guessed!r} could name the rows or be a model; pass "
+                f"ids={keys.guessed!r} for the one, or an array for the other"
+            )
         if keys.ids is not None:
             try:
                 return self._by_label(keys.ids, title)
             except _Unmatched:
-                if not keys.counts:
+                if not keys.counts or count not in (len(self), self._origin.count):
                     raise
         elif keys.required and self._ids is not None:
             raise ValueError(f"{title} has no column of ids, by which to find the holdout's rows")

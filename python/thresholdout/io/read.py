@@ -204,6 +204,7 @@ def read_labels(path: PathLike, target: Any = None, **options: Any) -> Dataset:
     source, layout = read_by_id(Path(path), layout)
     used = {name.casefold() for role in ("groups", "drop") for name in _names_in(options.get(role))}
     names = [name for name in source.values.names if name.casefold() not in used]
+    target = target or options.pop("traits", None)
     if target is None and len(names) != 1:
         raise ValueError(f"{path} has the columns {listed(names)}; name the labels with --target")
     options["ids"] = layout.ids

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ from ..support.hashing import digest
 from ..support.text import counted, listed
 from .outputs import Want, has_label_columns
 
+# How a title starts that says "the probability of".
+PROBABILITY = re.compile(r"prob|p[\W_]?\d|class", re.IGNORECASE)
+
 
 class Predictions:
     """Predictions that were made elsewhere, for use wherever a measure takes a model.
@@ -31,12 +35,13 @@ class Predictions:
 
     Parameters
     ----------
-    source : path, series, frame or array
+    source : path, series, frame, dict or array
         A file has a column of ids, and then the predictions; a frame may, and else its pandas
         index labels the rows, as a series' does. An array is in the order of the holdout, or of
         all the rows that were first given. Each column is a model. Columns that are titled by the
         target's labels, as "dog" or "prob_dog", are one model's probabilities, as is an array from
-        `predict_proba`. A lone column is for the higher of two labels, unless titled by the other.
+        `predict_proba`. A lone column is for the higher of two labels, unless titled by the other,
+        as "no" or "prob_0".
     ids : str or vector, optional
         The column of ids, if its title is not ID, IID or sample; or the ids themselves. For data
         without ids, they are the numbers in `Dataset.rows`.
@@ -66,7 +71,7 @@ class Predictions:
             found, layout = read_by_id(path, Layout(self._column))
             self.files, self._title, self._column = (path.resolve(),), str(path), layout.ids
             source, keys = (
-                found.values,
+                _without_plink_counts(found.values),
                 Keys(
                     None if found.ids is None else Ids.of_table(found.ids),
                     required=path.suffix != ".npy",
@@ -74,6 +79,9 @@ class Predictions:
             )
         elif is_frame(source):
             source, keys = _of_frame(source, self._column)
+            self._title += f", with the ids in {keys.guessed!r}" * (keys.guessed is not None)
+        elif isinstance(source, Mapping):
+            source, keys = list(source.values()), Keys(Ids(as_vector(list(source))))
         elif self._column is not None:
             raise TypeError("ids= names a column, and only a frame or a file has named columns")
         elif is_pandas(source):
@@ -139,11 +147,12 @@ class Predictions:
                 raise ValueError(f"{self._title}: the column {name!r} is text, and not numbers")
 
     def _is_of_lower_label(self, response: Response) -> bool:
-        """Tell whether a lone column is titled by the lower of two words."""
-        if len(self.names) > 1 or not (response.binary and is_text(response.y)):
+        """Tell whether a lone column is titled by the lower of two labels."""
+        if len(self.names) > 1 or not response.binary or is_text(self._cells):
             return False
-        is_word = bool(np.isnan(as_numbers(response.labels)).all())
-        return is_word and not is_text(self._cells) and _label_named(self.names[0], response) == 0
+        # A title such as "run_0" numbers a model, and names no label.
+        is_named = not self.names[0][-1].isdigit() or PROBABILITY.match(self.names[0]) is not None
+        return is_named and _label_named(self.names[0], response) == 0
 
     def _classes(self, response: Response, needed: bool) -> Array | None:
         """Return the labels that title the columns. If they are `needed`, refuse other titles."""
@@ -152,7 +161,8 @@ class Predictions:
         if self.names[0] == "model 0":  # An array has no titles of its own.
             return None
         at = [_label_named(name, response) for name in self.names]
-        is_exact = set(self.names) == set(as_text(response.labels).tolist())
+        # Numbers are also the titles that pandas gives to any two columns.
+        is_exact = is_text(response.y) and set(self.names) == set(response.labels.tolist())
         if sorted(at) == list(range(len(response.labels))) and (needed or is_exact):
             return response.labels[at]
         numbers = [re.findall(r"\d+$", name) for name in self.names]
@@ -193,7 +203,7 @@ def _label_named(title: str, response: Response) -> int:
     spellings = {word: at for at, word in enumerate(words)}
     if words in (["0", "1"], ["false", "true"]):
         spellings |= dict.fromkeys((*LOWER_WORDS, "0"), 0) | dict.fromkeys((*HIGHER_WORDS, "1"), 1)
-    title = title.lower().rstrip(")]")
+    title = title.lower().rstrip(")]").removesuffix(".0")
     for word in sorted(spellings, key=len, reverse=True):
         # A word must start after a mark, and a number after anything but a digit.
         if re.search(
@@ -203,14 +213,27 @@ def _label_named(title: str, response: Response) -> int:
     return -1
 
 
+def _without_plink_counts(table: Table) -> Table:
+    """Keep only the scores of a file from `plink2 --score`, which also has counts and the trait."""
+    if "ALLELE_CT" not in table:
+        return table
+    scores = [name for name in table.names if name.endswith(("_AVG", "_SUM"))]
+    return table.select([name for name in scores if name != "NAMED_ALLELE_DOSAGE_SUM"])
+
+
 def _of_frame(source: Any, column: str | None) -> tuple[Table, Keys]:
     frame = UserFrame(source)
     if column is not None and column not in frame.names:
         raise ValueError(f"there is no column {column!r} of ids; there are {listed(frame.names)}")
     named = [frame.names[at] for at in join.id_columns(frame.names, column)]
     table = Table.of_frame(frame, [name for name in frame.names if name not in named])
-    if column is None and named in ([], [ROW_NAMES]) and (own := join.distinct_column(table)):
-        table, named = table.without([own]), [own]
+    if (
+        column is None
+        and named in ([], [ROW_NAMES])
+        and (own := join.distinct_column(table))
+        and (own in table.text or frame.index is None or frame.index.name is None)
+    ):
+        return table.without([own]), Keys(Ids(frame.vector(own)), guessed=own)
     if len(named) > 1:
         ids = Table.of_columns({name: frame.vector(name) for name in named})
         return table, Keys(Ids.of_table(ids))

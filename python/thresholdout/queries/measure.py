@@ -238,7 +238,10 @@ class Measure(Query):
             _for_each_row(self.weights, context, "weights"),
             _for_each_row(self.where, context, "where"),
         )
-        require_coverage(*(part.holdout if isinstance(part, Given) else None for part in coverage))
+        given = [part.holdout if isinstance(part, Given) else None for part in coverage]
+        require_coverage(*given)
+        if any(own is not None and not own.any() for own in given):
+            raise ValueError("weights or where leaves out every row of the holdout")
         covered = None if context.train is None else coverage.on_training(context.train)
         truth, kept = covered or (None, None)
         predicted = [own if own is None or kept is None else own[kept] for own in adapted.training]

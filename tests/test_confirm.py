@@ -124,7 +124,7 @@ def test_each_trait_has_its_own_verdicts(rng):
 def test_one_model_beats_another(measure, rng):
     X = rng.standard_normal((4000, 3))
     guard = th.Thresholdout(
-        *th.Dataset(X, np.sign(X[:, 0] + X[:, 1] + rng.standard_normal(4000))).split()
+        *th.Dataset(X, np.sign(X[:, 0] + X[:, 1] + rng.standard_normal(4000))).split(), seed=0
     )
     good, poor = th.Linear([0.45, 0.45, 0]), th.Linear([0.45, 0, 0.3])
     assert guard.confirm(measure(good, baseline=poor))
@@ -137,8 +137,10 @@ def test_level_of_claims(rng):
     models = th.Linear(np.eye(5))
     assert_level(
         [
-            th.Thresholdout(*noise_sets(rng)).confirm(th.Accuracy(models), than=0.5).confirmed.any()
-            for _ in range(300)
+            th.Thresholdout(*noise_sets(rng), seed=seed)
+            .confirm(th.Accuracy(models), than=0.5)
+            .confirmed.any()
+            for seed in range(300)
         ]
     )
 

@@ -193,3 +193,23 @@ def test_a_small_holdout_keeps_finite_intervals_and_the_scale_of_its_values(meas
     assert np.isfinite([answers[0].low, answers[0].high]).all()
     last = answers[-1]
     assert abs(float(last) - exact) < (last.high[0] - last.low[0]) / 8 < 20 * exact
+
+
+def test_values_that_hardly_vary_keep_a_narrow_interval(rng):
+    """Two labels have one squared distance from their midpoint, up to rounding."""
+    y = rng.choice([-1.0, 1.0], 2000)
+    own = th.Predictions(0.5 * y + 0.5 * rng.standard_normal(2000))
+    for seed in range(40):
+        guard = th.Thresholdout(None, th.Dataset(None, y), seed=seed, restart=True)
+        assert guard.final(th.R2(own)).low[0] > 0.4
+    biased = th.AbsoluteError(th.Predictions(y + 100 + 1e-9 * rng.random(2000)))
+    assert th.Thresholdout(None, th.Dataset(None, y), restart=True).final(biased).low[0] > 99
+
+
+def test_models_that_mostly_differ_by_rounding_keep_a_finite_interval(rng):
+    y, own = rng.standard_normal((2, 3000))
+    other = own + np.where(np.arange(3000) % 300, 1e-15, 1.0)
+    measure = th.AbsoluteError(th.Predictions(own), baseline=th.Predictions(other))
+    for seed in range(10):
+        answer = th.Thresholdout(None, th.Dataset(None, y), seed=seed, restart=True).final(measure)
+        assert -0.03 < answer.low[0] < 0 < answer.high[0] < 0.03

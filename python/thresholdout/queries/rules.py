@@ -208,10 +208,14 @@ class RatioRule(Rule):
                 limits=self.clip or (difference(self.row_limits) if cancels else self.row_limits),
                 greatest_bottom=self.greatest_bottom if truth.is_plain else None,
                 coefficient=own.coefficient,
-                # Rows that are all alike show no scale, and are no proof that every row is.
-                least_reach=self.least_reach * (not cancels) or self.scale * (not own.top.any()),
+                least_reach=self.least_reach * (not cancels) or self._reach_if_constant(own.top),
                 root=self.root,
             )
             for own in self.paired_ratios(predicted, baseline, truth)
         ]
         return Estimand(terms, self.constant * (baseline is None))
+
+    def _reach_if_constant(self, top: Array) -> float:
+        """Rows that are all alike show no scale, and are no proof that every row is."""
+        least, greatest = float(top.min()), float(top.max())
+        return max(self.scale, abs(least)) if math.isclose(least, greatest, rel_tol=1e-6) else 0.0

@@ -21,7 +21,7 @@ const HEADROOM: f64 = 1.5;
 const LEAST_DEVIATIONS: f64 = 7.0;
 /// The chance that the code gives to a bound that needs no doubling.
 const UNDOUBLED: f64 = 0.9;
-/// The share of the level that disposes of the far marks, by this many fixed bets, each half the last.
+/// The share of the level that disposes of the far marks, and how many fixed bets are tried.
 const FAR_SHARE: f64 = 0.05;
 const FAR_BETS: i32 = 16;
 /// Marks in a foreseen half-width. The grid then adds 1.5% to it.
@@ -210,10 +210,12 @@ impl<'a> Game<'a> {
     /// Hedged wealth is not monotone in the mark. So marks lie on a grid that the pilot has fixed,
     /// and the end is the last one such that every mark beyond it is rejected.
     pub fn end(&self, side: f64) -> f64 {
-        let scale = self.first_bound(Mark { side, offset: 0.0 });
+        let start = Mark { side, offset: 0.0 };
+        let scale = self.first_bound(start).max(self.known_bound(start).unwrap_or(0.0));
         if self.stages.is_empty() || scale == 0.0 {
             // If all units have one ratio, then capped at what they show, so has the population.
-            return self.at(side, if scale == 0.0 { 0.0 } else { -self.room(side) });
+            let is_constant = self.first_bound(start) == 0.0;
+            return self.at(side, if is_constant { 0.0 } else { -self.room(side) });
         }
         // Bernstein's half-width, by the pilot.
         let rate = self.level / self.gains.len() as f64;
@@ -263,11 +265,16 @@ impl<'a> Game<'a> {
             .max(reach.unwrap_or(least_reach) * typical_bottom)
     }
 
+    /// The bound on a loss that the limits give, if they give one.
+    fn known_bound(&self, mark: Mark) -> Option<f64> {
+        let room = (self.room(mark.side) + mark.offset).max(0.0);
+        Some(room * self.units.greatest_bottom?).filter(|bound| bound.is_finite())
+    }
+
     /// The known bound on a loss; or one that doubles until no unit passes it.
     fn risk(&self, mark: Mark) -> Risk {
-        let room = (self.room(mark.side) + mark.offset).max(0.0);
-        if let Some(bottom) = self.units.greatest_bottom.filter(|_| room.is_finite()) {
-            return Risk { bound: room * bottom, nats: 0.0 };
+        if let Some(bound) = self.known_bound(mark) {
+            return Risk { bound, nats: 0.0 };
         }
         let first = self.first_bound(mark);
         let doublings = doublings_to(self.worst(mark, self.gains.len()) / first);
@@ -283,7 +290,11 @@ impl<'a> Game<'a> {
         let estimate = side * self.played.gains / self.played.bottoms;
         let rejects =
             |distance: f64| self.rejects_far(Mark { side, offset: estimate - distance }, scale);
-        let mut distances = (0..64).map(|doublings| MARKS * step * f64::from(doublings).exp2());
+        // Any mark that is rejected will do, so the search may start where the whole sample suggests.
+        let error =
+            self.played.squares(Mark { side, offset: estimate }).sqrt() / self.played.bottoms;
+        let first = error.max(MARKS * step);
+        let mut distances = (0..64).map(|doublings| first * f64::from(doublings).exp2());
         let Some(mut far) = distances.find(|&distance| rejects(distance)) else {
             return -self.room(side);
         };
@@ -298,12 +309,16 @@ impl<'a> Game<'a> {
     /// Whether one of the fixed bets rejects. Their wealth is monotone in the mark, so that disposes
     /// of all marks that lie beyond.
     fn rejects_far(&self, mark: Mark, scale: f64) -> bool {
-        let level = self.level + (f64::from(FAR_BETS) / FAR_SHARE).ln();
         let (sum, risk) = (self.played.sum(mark), self.risk(mark).bound);
-        let bets = (0..FAR_BETS).map(|halvings| STAKE / scale * f64::from(-halvings).exp2());
-        // No bet grows by more than its multiple of the sum, which rules the small ones out unplayed.
-        bets.filter(|bet| bet * risk < 1.0 && bet * sum >= level).any(|bet| {
-            self.stages.iter().map(|stage| self.growth(stage, mark, bet)).sum::<f64>() >= level
+        // Each bet is half the last. The bolder ones that could lose everything are not played.
+        let boldest = doublings_to(risk / scale);
+        (0..FAR_BETS).map(|more| boldest + f64::from(more)).any(|halvings| {
+            let bet = STAKE / scale / halvings.exp2();
+            let level = self.level + ((halvings + 1.0) * (halvings + 2.0) / FAR_SHARE).ln();
+            // No bet grows by more than its multiple of the sum, which rules most out unplayed.
+            bet * sum >= level
+                && self.stages.iter().map(|stage| self.growth(stage, mark, bet)).sum::<f64>()
+                    >= level
         })
     }
 

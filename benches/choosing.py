@@ -1,7 +1,7 @@
 """Choosing among 200 boosted models on real data. It prints the tables of docs/choosing.md.
 
 Each holdout is drawn with replacement from a pool of other rows, so the pool's value is the truth.
-Run it as a script; it takes about a quarter of an hour.
+Run it as a script; it takes about a quarter of an hour. A folder, as its argument, keeps the fits.
 """
 
 import sys

@@ -70,13 +70,9 @@ class Predictions:
             path = Path(source).expanduser()
             found, layout = read_by_id(path, Layout(self._column))
             self.files, self._title, self._column = (path.resolve(),), str(path), layout.ids
-            source, keys = (
-                _without_plink_counts(found.values),
-                Keys(
-                    None if found.ids is None else Ids.of_table(found.ids),
-                    required=path.suffix != ".npy",
-                ),
-            )
+            listed_ids = None if found.ids is None else Ids.of_table(found.ids)
+            keys = Keys(listed_ids, required=path.suffix != ".npy")
+            source = _without_plink_counts(found.values)
         elif is_frame(source):
             source, keys = _of_frame(source, self._column)
             self._title += f", with the ids in {keys.guessed!r}" * (keys.guessed is not None)

@@ -54,6 +54,11 @@ class Encoding(NamedTuple):
             indicated = [name for name in indicated if indicators or name in table.marked]
         return Encoding(table.numeric, levels, indicated)
 
+    @staticmethod
+    def of_numbers(table: Table) -> "Encoding":
+        """Take the numeric columns alone, which needs no look at any row."""
+        return Encoding(table.numeric, {}, [])
+
     def names(self) -> list[str]:
         """Return the name of each column of the matrix."""
         levels = [level_name(name, word) for name, words in self.levels.items() for word in words]

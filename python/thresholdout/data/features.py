@@ -142,7 +142,7 @@ class Tabular:
 
     def numbers(self) -> Design | None:
         """Return the numeric columns alone, if there are any."""
-        return self.encode(Encoding(self.table.numeric, {}, [])) if self.table.numeric else None
+        return self.encode(Encoding.of_numbers(self.table)) if self.table.numeric else None
 
     def to_frame(self, names: list[str]) -> Any:
         """Return these rows of the user's own frame; or of a file's table, as a pandas frame."""

@@ -68,7 +68,7 @@ class Untrained(Preprocessor):
         features = holdout.features
         super().__init__(
             holdout,
-            Encoding(features.table.numeric, {}, []) if isinstance(features, Tabular) else None,
+            Encoding.of_numbers(features.table) if isinstance(features, Tabular) else None,
         )
 
     @override

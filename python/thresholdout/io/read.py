@@ -122,7 +122,7 @@ def read(
         sep=_separator(sep),
         header=_header(header),
         decimal=decimal,
-        na_values=[str(cell) for cell in np.atleast_1d(np.array(na_values, object))],
+        na_values=_na_values(na_values),
         sheet=sheet,
     )
     joiner = _Joiner(expand(path), layout, plink_codes=plink_codes)
@@ -199,7 +199,7 @@ def read_labels(path: PathLike, target: Any = None, **options: Any) -> Dataset:
         header=_header(options.get("header", "infer")),
         sheet=options.get("sheet"),
         decimal=options.get("decimal"),
-        na_values=[str(cell) for cell in np.atleast_1d(options.get("na_values", ()))],
+        na_values=_na_values(options.get("na_values", ())),
     )
     source, layout = read_by_id(Path(path), layout)
     used = {name.casefold() for role in ("groups", "drop") for name in _names_in(options.get(role))}
@@ -263,6 +263,10 @@ def _header(header: Any) -> bool | int | None:
     if header is None or isinstance(header, bool):
         return bool(header)
     return None if header == "infer" else whole_number(header, "header")
+
+
+def _na_values(cells: Any) -> list[str]:
+    return [str(cell) for cell in np.atleast_1d(np.array(cells, object))]
 
 
 class _Joiner:

@@ -142,7 +142,7 @@ class RatioRule(Rule):
 
     def range(self, *, paired: bool) -> Limits:
         """Return the least and the greatest value."""
-        is_mean = self.clip is not None and not (self.root or self.constant)
+        is_mean = not (self.root or self.constant)
         return self.clip if self.clip and is_mean else super().range(paired=paired)
 
     def paired_ratios(

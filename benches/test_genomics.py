@@ -1,4 +1,4 @@
-"""A .bed of 20,000 people by 100,000 variants, beside plink2, which also makes the input."""
+"""Genotypes of 20,000 people by 100,000 variants, beside plink2."""
 
 import os
 import shutil
@@ -122,3 +122,113 @@ def test_bed_scores(race, folder):
     means = pd.read_csv(folder / "plink2.sscore", sep="\t").iloc[:, -3:]
     sums = model.predict(data) - model.intercept
     assert_allclose(means * 2 * len(model.columns), sums, atol=1e-5 * np.abs(sums).max())
+
+
+@pytest.fixture(scope="module")
+def cohort(folder):
+    """With linkage, three ancestries, sibling pairs and 0.5% missing calls."""
+    options = {"causal": 200, "heritability": 0.4, "ancestries": 3, "siblings": 0.2}
+    th.simulate_genotypes(folder / "cohort", 20_000, 100_000, **options)
+    return folder
+
+
+def table(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def test_odds_ratios(race, cohort):
+    """plink2 takes one chromosome of the 22, and its exact fit of 1,000 variants checks ours."""
+    ours = f"{COMMAND} screen cohort.bed --target cohort.pheno --traits disease --out hits.tsv"
+    ours += " --covariates cohort.cov"
+    glm = f"{PLINK} --bfile cohort --pheno cohort.pheno --pheno-name disease --covar cohort.cov"
+    glm += " --glm omit-ref hide-covar cols=+beta"
+    peer = {
+        "plink2 cc-residualize, 1/22": (
+            lambda: run(cohort, f"{glm} cc-residualize --chr 1"),
+            50 / 22,
+        )
+    }
+    race(lambda: run(cohort, ours), peer, rounds=3)
+    run(cohort, f"{glm} --from rs1 --to rs1000")
+    exact, hits = (
+        table(cohort / "plink2.disease.glm.logistic.hybrid"),
+        table(cohort / "hits.tsv")[:1000],
+    )
+    assert ((hits.log_odds - exact.BETA).abs() / exact.SE)[exact.P < 0.01].max() < 0.01
+
+
+def test_clumping_every_variant(race, cohort):
+    """Ours reads the fileset too, and has its p-values in memory."""
+    found = th.screen(th.read(cohort / "cohort.bed"))
+    found.to_frame()[["name", "p"]].to_csv(
+        cohort / "p.tsv", sep="\t", index=False, header=["ID", "P"]
+    )
+    theirs = f"{PLINK} --bfile cohort --clump p.tsv --clump-p1 1 --clump-p2 1 --clump-r2 0.1"
+    race(
+        lambda: (th.read(cohort / "cohort.bed"), found.clump(1).write(cohort / "loci.tsv")),
+        {"plink2 --clump": (lambda: run(cohort, theirs), 2)},
+    )
+    ours, theirs = table(cohort / "loci.tsv"), table(cohort / "plink2.clumps")
+    assert list(ours.name) == list(theirs.ID)
+    assert list(ours.members.fillna(".")) == list(theirs.SP2)
+
+
+def test_filters(race, cohort):
+    theirs = f"{PLINK} --bfile cohort --maf 0.05 --geno 0.006 --hwe 1e-6 0 --write-snplist"
+    race(
+        lambda: th.read(cohort / "cohort.bed").filter(maf=0.05, geno=0.006, hwe=1e-6).columns,
+        {"plink2": (lambda: run(cohort, theirs) or (cohort / "plink2.snplist").read_text(), 1)},
+        lambda ours, theirs: np.testing.assert_array_equal(ours, theirs.split()),
+    )
+
+
+FORMATS = {
+    "pgen": ("--make-pgen", "--pfile other"),
+    "bgen": (
+        "--chr 1,2 --export bgen-1.2 bits=8 ref-first",
+        "--bgen other.bgen ref-first --sample other.sample",
+    ),
+    "vcf.gz": ("--chr 1,2 --export vcf bgz id-paste=iid", "--vcf other.vcf.gz"),
+    "bcf": ("--chr 1,2 --export bcf id-paste=iid", "--bcf other.bcf"),
+}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "cached"),
+    [("pgen", True), *((own, cached) for own in list(FORMATS)[1:] for cached in (False, True))],
+)
+def test_scan_of_another_format(race, cohort, suffix, cached):
+    export, opened = FORMATS[suffix]
+    run(cohort, f"{PLINK} --bfile cohort {export} --out other")
+    line = f"{COMMAND} screen other.{suffix} --target cohort.pheno --traits height --out hits.tsv"
+    theirs = f"{PLINK} {opened} --pheno cohort.pheno --pheno-name height"
+    theirs += " --glm omit-ref allow-no-covars"
+
+    def ours():
+        if not cached:
+            (cohort / f"other.{suffix}.thresholdout-cache").unlink(missing_ok=True)
+        run(cohort, line)
+
+    race(ours, {"plink2 --glm": (lambda: run(cohort, theirs), 1 + cached)}, rounds=3)
+    reference = table(cohort / "plink2.height.glm.linear").T_STAT
+    assert (table(cohort / "hits.tsv").t - reference).abs().max() < 1e-4
+
+
+def test_scores_grow_with_the_job(race, cohort):
+    """The peer is the same job at a tenth of the size, so a ratio of 0.1 is linear."""
+    data = th.read(cohort / "cohort.bed")
+    found, tenth = th.screen(data), th.screen(data.select(columns=np.arange(10_000)))
+    race(
+        lambda: found.score(9000, max_r2=0.1),
+        {"a tenth of the variants": (lambda: tenth.score(900, max_r2=0.1), 0.1)},
+        rounds=1,
+    )
+
+
+def test_many_sizes_grow_with_the_job(race, cohort):
+    found = th.screen(th.read(cohort / "cohort.bed").select(np.arange(4000), np.arange(5000)))
+    race(
+        lambda: found.score(range(1, 3001)),
+        {"300 sizes": (lambda: found.score(range(1, 301)), 0.1)},
+        rounds=2,
+    )

@@ -37,6 +37,12 @@ def _every_instruction_set(request, monkeypatch):
     monkeypatch.setenv("THRESHOLDOUT_SIMD", request.param)
 
 
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 def _real(name):
     if not (REAL_DATA / name).is_dir():
         pytest.skip(f"the {name} data is not part of the project; set THRESHOLDOUT_DATA to find it")

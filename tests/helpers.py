@@ -1,9 +1,14 @@
 """Oracles and data that several test files use."""
 
+import os
+import shutil
+import subprocess
+
 import dask.array
 import numpy as np
 import pandas as pd
 import polars as pl
+import pytest
 import zarr
 from bed_reader import to_bed
 from scipy import sparse
@@ -47,6 +52,19 @@ def genotypes(rng, rows, columns, missing=0.0):
 def write_bed(path, X, **properties):
     to_bed(path, np.ascontiguousarray(X), properties=properties)
     return path
+
+
+def plink2(folder, options, output=None):
+    """Runs plink2, and reads the table that has this suffix."""
+    program = os.environ.get("PLINK2", "plink2")
+    if not shutil.which(program):
+        pytest.skip("plink2 is not installed")
+    line = [program, "--threads", "1", "--memory", "640", *options.split()]
+    done = subprocess.run(line, cwd=folder, check=False, capture_output=True, text=True)
+    if "Unrecognized flag" in done.stderr or "not implemented" in done.stderr:
+        pytest.skip("this plink2 is too old; name a newer one in PLINK2")
+    assert done.returncode == 0, done.stderr
+    return output and pd.read_csv(folder / f"plink2.{output}", sep="\t")
 
 
 def _int8(X):

@@ -9,11 +9,12 @@ import h5py
 import numpy as np
 import pytest
 import zarr
+from bed_reader import open_bed
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import thresholdout as th
-from helpers import filled, genotypes, write_bed
+from helpers import filled, genotypes, plink2, write_bed
 from thresholdout.matrix import sources
 
 
@@ -132,3 +133,17 @@ def test_ctrl_c_spends_nothing(cluster, cohort, tmp_path):
     signal.signal(signal.SIGINT, earlier)
     assert (guard.budget.answered, guard.budget.nats) == (0, 0)
     assert guard.query(th.Correlations()).answered.all()
+
+
+@pytest.mark.parametrize("form", ["make-pgen", "export vcf bgz", "export bgen-1.2 ref-first"])
+def test_workers_open_any_format_of_genotypes(form, cluster, here, monkeypatch):
+    th.simulate_genotypes("c", 203, 150)
+    plink2(here, f"--bfile c --{form} --out a")
+    monkeypatch.setattr("thresholdout.matrix.genotypes.MAPPED_BYTES", 0)
+    monkeypatch.setattr("thresholdout.matrix.pgen.DECODED_BYTES", 0)
+    path = next(own for own in ("a.pgen", "a.vcf.gz", "a.bgen") if (here / own).exists())
+    data, X = th.read(path, "c.pheno", traits="height"), open_bed("c.bed").read(dtype=float)
+    found, expected = th.screen(data), th.screen(th.Dataset(X, data.y, columns=data.variants))
+    assert len(data.design.matrix.pieces) == 3
+    assert_allclose(found.t, expected.t, atol=1e-5)
+    assert list(found.clump(1)) == list(expected.clump(1))

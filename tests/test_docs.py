@@ -15,7 +15,8 @@ import thresholdout as th
 from thresholdout import demo, noise, sklearn
 from thresholdout.stats.cross_validation import CrossValidation
 from thresholdout.stats.decisions import CalibrationCurve, Costs
-from thresholdout.stats.polygenic import Score
+from thresholdout.stats.polygenic import Summary
+from thresholdout.stats.scores import Score
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -60,7 +61,7 @@ def documented():
         for name in module.__all__
     }
     classes = [found for name in th.__all__ if inspect.isclass(found := names[name])]
-    classes += [Costs, CalibrationCurve, CrossValidation, Score]
+    classes += [Costs, CalibrationCurve, CrossValidation, Score, Summary]
     for owner in classes:
         for name, member in inspect.getmembers(owner, inspect.isfunction):
             if f".{name}(" in page and member.__module__.startswith("thresholdout"):

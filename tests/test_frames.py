@@ -165,5 +165,5 @@ def test_variants_are_matched_by_allele(rng, tmp_path):
             atol=1e-5,
         )
     assert th.Thresholdout(train, other, restart=True).confirm([0, 1]).confirmed.all()
-    with pytest.raises(ValueError, match="has the alleles"):
+    with pytest.raises(ValueError, match="with other alleles"):
         score.predict(cohort("d", second, backwards, swapped, "T"))

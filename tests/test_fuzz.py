@@ -1,5 +1,6 @@
 """Damaged files and arbitrary arguments must give ordinary errors. A Rust panic is not one."""
 
+import gzip
 import os
 import shutil
 from contextlib import suppress
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import thresholdout as th
-from helpers import genotypes, spend, write_bed
+from helpers import genotypes, plink2, spend, write_bed
 from test_files import CLEAN
 from test_format_1 import FIXTURES, array_sets
 from thresholdout import _core
@@ -22,7 +23,9 @@ from thresholdout.matrix.sums import Request
 from thresholdout.mechanisms.confirmation import Cohort, Family, Shortlist
 from thresholdout.mechanisms.reports import Estimand, Report, Target, Term
 from thresholdout.mechanisms.thresholdout import Expected, Observed, Releases, Settings
+from writers import VCF, as_bcf
 
+GENOTYPE_FILES = [[".vcf"], [".bcf"], [".bgen", ".sample"], [".pgen", ".pvar", ".psam"]]
 examples = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
 edits = st.lists(
     st.tuples(
@@ -250,3 +253,28 @@ def test_the_rust_boundary(prepared):
         except BaseException as panic:
             panics.append(panic)
     assert not panics
+
+
+@pytest.fixture(scope="module")
+def genotype_files(folder):
+    """Whole files of each format, uncompressed so that edits reach the parsers."""
+    (folder / "whole.vcf").write_text(VCF)
+    (folder / "whole.bcf").write_bytes(gzip.decompress(as_bcf(VCF)))
+    plink2(folder, "--dummy 13 5 0.1 acgt dosage-freq=0.3 --seed 1 --make-pgen --out whole")
+    plink2(folder, "--pfile whole --export bgen-1.2 --out whole")
+    return folder
+
+
+@settings(examples, max_examples=5 * examples.max_examples)
+@given(st.sampled_from([".vcf", ".bcf", ".bgen", ".sample", ".pgen", ".pvar", ".psam"]), edits)
+def test_readers_of_genotypes(genotype_files, suffix, changes):
+    fileset = next(own for own in GENOTYPE_FILES if suffix in own)
+    for part in fileset:
+        raw = (genotype_files / f"whole{part}").read_bytes()
+        (genotype_files / f"cut{part}").write_bytes(edited(raw, changes) if part == suffix else raw)
+    try:
+        cells = th.read(genotype_files / f"cut{fileset[0]}", []).X
+    except ValueError as error:
+        cells = "cut." in str(error) and np.zeros(1)
+    assert cells is not False
+    assert not ((cells < 0) | (cells > 2)).any()

@@ -23,6 +23,17 @@ WEIGHTS = {
     "1 rs2 C T T age 9 0.1\n1 rs4 C T C ADD 0.25 0.1\n",
     "catalog": "#pgs_id=1\n#trait=HDL, fasting\nrsID\teffect_allele\tother_allele\teffect_weight\n"
     "rs2\tT\tC\t0.5\nrs4\tC\tT\t0.25\n",
+    "catalog by position": "#genome_build=GRCh37\nchr_name\tchr_position\teffect_allele\t"
+    "other_allele\teffect_weight\tallelefrequency_effect\n1\t20\tT\tC\t0.5\t0.1\n"
+    "1\t40\tC\tT\t0.25\t0.2\n",
+    "catalog, harmonised": "rsID\tchr_name\tchr_position\teffect_allele\teffect_weight\thm_source\t"
+    "hm_chr\thm_pos\n\t1\t720\tT\t0.5\tliftover\t1\t20\nrs44\t1\t740\tC\t0.25\tENSEMBL\t1\t40\n",
+    "PRS-CS": "1\trs2\t720\tT\tC\t5.0e-01\n1\trs4\t740\tC\tT\t2.5e-01\n",
+    "LDpred": "chrom    pos    sid    nt1    nt2    raw_beta    ldpred_beta\n"
+    "chrom_1    20    rs2    T    C    9    5.0e-01\nchrom_1    40    rs4    C    T    9    0.25\n",
+    "LDpred2": "chr,pos,a0,a1,beta\n1,20,C,T,0.5\n1,40,T,C,0.25\n",
+    "other strand": "ID A1 A2 BETA\nrs2 A G 0.5\nrs4 G A 0.25\n",
+    "named by site": "chr1:20:C:T T 0.5\nchr1:40:C:T C 0.25\n",
     "row names": '"","id","counted","w"\n"1","rs2","T",0.5\n"2","rs4","C",0.25\n',
 }
 
@@ -63,8 +74,8 @@ def test_weights_keep_their_sign_and_scale(text, fileset):
     ("text", "message"),
     [
         ("rs2 T 0.5\nrs2 T 0.5\n", "more than once"),
-        ("rs2 G 0.5\n", "alleles 'T', 'C', not 'G'"),
-        ("ID A1 A2 BETA\nrs2 T G 0.5\n", "not 'T', 'G'"),
+        ("rs2 G 0.5\n", "other alleles than the data for 'rs2'"),
+        ("ID A1 A2 BETA\nrs2 T G 0.5\n", "other alleles"),
         ("ID A1 OR\nrs2 T -0.5\n", "must be positive"),
         ("ID A1 SE P\nrs2 T 0.5 0.1\n", "headed BETA or OR"),
         ("rs2 T inf\n", "infinite"),
@@ -98,8 +109,10 @@ def test_variants_that_share_a_name(fileset):
     assert read_hits(Path("hits.csv"), data.variants).tolist() == [3, 1]
     with pytest.raises(ValueError, match="more than one column is named"):
         read_hits(saved(".\n"), data.variants)
-    with pytest.raises(ValueError, match="set-all-var-ids"):
-        found.score(1).write("weights.tsv")
+    with pytest.warns(UserWarning, match="set-all-var-ids"):
+        (score := found.score(1)).write("weights.tsv")
+    assert Path("weights.tsv").read_text().startswith("ID\tA1\ttop_1\n1:20:C:T\tT\t")
+    assert_allclose(th.read_score("weights.tsv", data).weights, score.weights, rtol=1e-6)
 
 
 def test_an_export_for_plink2_has_tabs_under_any_name(fileset):

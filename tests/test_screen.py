@@ -1,7 +1,4 @@
-import os
 import pickle
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -11,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import thresholdout as th
-from helpers import genotypes, ols_t, write_bed
+from helpers import genotypes, ols_t, plink2, write_bed
 from thresholdout import _core
 
 
@@ -205,15 +202,6 @@ def cohort(rng, folder, chromosomes, sexes=(1, 2)):
     return folder / "a.bed"
 
 
-def plink2(folder, options, output):
-    program = os.environ.get("PLINK2", "plink2")
-    if not shutil.which(program):
-        pytest.skip("plink2 is not installed")
-    line = [program, "--bfile", "a", "--threads", "1", "--memory", "640", *options.split()]
-    subprocess.run(line, cwd=folder, check=True, capture_output=True)
-    return pd.read_csv(folder / f"plink2.{output}", sep="\t")
-
-
 @pytest.mark.parametrize("adjusted", [False, True])
 def test_missing_and_haploid_calls_match_plink2(adjusted, rng, tmp_path):
     bed = cohort(rng, tmp_path, ["1", "X", "Y", "XY", "MT"])
@@ -223,7 +211,7 @@ def test_missing_and_haploid_calls_match_plink2(adjusted, rng, tmp_path):
     assert list(screens) == ["t0", "t1"]
     for trait, found in screens.items():
         line = f"--pheno traits.tsv --glm omit-ref {options}"
-        theirs = plink2(tmp_path, line, f"{trait}.glm.linear")
+        theirs = plink2(tmp_path, f"--bfile a {line}", f"{trait}.glm.linear")
         assert_array_equal(found.n, theirs["OBS_CT"])
         fields = {"effect": "BETA", "se": "SE", "t": "T_STAT", "p": "P"}
         for ours, name in fields.items():
@@ -233,7 +221,9 @@ def test_missing_and_haploid_calls_match_plink2(adjusted, rng, tmp_path):
 def test_frequencies_match_plink2(rng, tmp_path):
     bed = cohort(rng, tmp_path, ["1", "X", "Y", "MT"])
     found = th.screen(th.read(bed, tmp_path / "traits.tsv"))["t0"]
-    assert_allclose(found.frequency, plink2(tmp_path, "--freq", "afreq")["ALT_FREQS"], rtol=6e-6)
+    assert_allclose(
+        found.frequency, plink2(tmp_path, "--bfile a --freq", "afreq")["ALT_FREQS"], rtol=6e-6
+    )
 
 
 def test_each_trait_has_its_own_people_for_missing_calls(rng):

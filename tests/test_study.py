@@ -108,7 +108,7 @@ def test_new_values_must_be_accepted(run, people):
 
 def test_python_and_the_commands_share_answers(run):
     study = th.Study.create("s", "t.csv", target="y", overfits=7)
-    answers = study.score([1, 2])
+    answers = study.judge(study.build_scores(sizes=[1, 2]))
     study.guard.confirm(th.screen(study.train).top(2))
     study.validate(th.stepwise(study.train))
     run("score s --sizes 1,2 --out scores.tsv")

@@ -4,12 +4,14 @@ from .guard.budget import Budget as Budget
 from .guard.choice import Choice as Choice
 from .guard.errors import BudgetExhausted as BudgetExhausted
 from .guard.errors import LedgerError as LedgerError
+from .guard.replication import Replication as Replication
 from .guard.results import Answers as Answers
 from .guard.results import Confirmation as Confirmation
 from .guard.study import Study as Study
 from .guard.thresholdout import Thresholdout as Thresholdout
 from .io.lists import read_names as read_names
 from .io.read import read as read
+from .io.simulation import simulate_genotypes as simulate_genotypes
 from .mechanisms.planning import plan as plan
 from .models.linear import Linear as Linear
 from .models.predictions import Predictions as Predictions
@@ -30,13 +32,15 @@ from .queries.losses import AbsoluteError as AbsoluteError
 from .queries.losses import Brier as Brier
 from .queries.losses import LogLoss as LogLoss
 from .queries.losses import SquaredError as SquaredError
+from .queries.score_report import ScoreReport as ScoreReport
 from .stats.cross_validation import cross_validate as cross_validate
 from .stats.decisions import calibration as calibration
 from .stats.decisions import costs as costs
 from .stats.polygenic import read_score as read_score
+from .stats.polygenic import read_summary as read_summary
 from .stats.regression import Regression as Regression
 from .stats.screen import Screen as Screen
-from .stats.screen import screen as screen
+from .stats.screens import screen as screen
 from .stats.stepwise import stepwise as stepwise
 
 __version__: str

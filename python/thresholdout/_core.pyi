@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypedDict, final, type_check_only
 
 from .matrix.block import View
@@ -6,11 +7,15 @@ from .matrix.sums import Request, Variables
 from .mechanisms.confirmation import Cohort, Family, Shortlist
 from .mechanisms.reports import Challenge, Estimand, Report
 from .mechanisms.thresholdout import Expected, Observed, Releases, Settings
+from .stats.linkage import Stretch
 from .support.arrays import Array, Flags, Floats, Hashes, Indices, Rows
 
 VERSION: str
 PACKED_TOP: int
 PACKED_MISSING: int
+DOSAGE_ONE: int
+DOSAGE_MISSING: int
+UNDECIDED: int
 UNLIMITED: int
 
 class Exhausted(RuntimeError): ...
@@ -88,7 +93,31 @@ class Partialled(TypedDict):
     products: Floats
     squares: Floats
 
+@type_check_only
+class Records(TypedDict):
+    chromosomes: list[str]
+    positions: list[int]
+    names: list[str]
+    alleles: list[list[str]]
+    haploid: list[Array | None]
+    dosages: Array
+
+@final
+class VcfReader:
+    people: list[str]
+    def __init__(self, path: Path) -> None: ...
+    def batch(self) -> Records | None: ...
+
 def instruction_sets() -> list[str]: ...
+def threads() -> int: ...
+def calls(view: View, rows: Rows, columns: Indices) -> tuple[Array, bool]: ...
+def clump(*, cells: Array, people: int, stretch: Stretch, leads: Indices) -> Indices: ...
+def hardy_weinberg_log_p(counts: Floats) -> Floats: ...
+def logistic_fits(
+    *, cells: Floats, design: Floats, target: Floats, effects: Floats, ridge: float
+) -> Floats: ...
+def recipe_level(*, nats: float, family: Family, beta: float) -> float: ...
+def release_figures(*, figures: Floats, account: Account) -> tuple[Floats, Account]: ...
 def column_sums(view: View, rows: Rows, request: Request) -> Floats: ...
 def merge_sums(
     records: Floats, others: Floats, vectors: int, squared: int, centre: Floats | None

@@ -1,13 +1,14 @@
 """Plots. Each function returns a Matplotlib figure."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .support.arrays import Array, Floats, Indices
+from .support.arrays import Array, Flags, Floats, Indices
 from .support.checks import extra
+from .support.text import counted
 
 with extra("plot"):
     from matplotlib import pyplot
@@ -33,53 +34,86 @@ def _figure(
 def screen(
     index: Indices,
     log10_p: Floats,
+    confirmed: Flags,
+    chromosome: Array,
+    position: Indices,
     tested: int,
+    inflation: float,
     trait: str,
-    chromosome: Array | None = None,
-    position: Array | None = None,
 ) -> Figure:
-    """Draw Manhattan and QQ plots."""
+    """Draw Manhattan and QQ plots. A column with no place has the position 0 or less."""
     figure, (manhattan, qq) = _figure(12, 4, 1, 2, width_ratios=[3, 1], sharey=True)
     strength, dots = -log10_p, {"marker": ".", "markersize": 4, "linestyle": "", "rasterized": True}
-    if chromosome is None or position is None:
-        manhattan.plot(index, strength, color=BLUE, **dots)
-        manhattan.set_xlabel("column")
+    # Variants with no position would pile up in one place, and look like a peak.
+    placed = (position > 0) & (chromosome != "0")
+    x, shaded = index.astype(float), np.zeros(len(index), bool)
+    if placed.any():
+        x[:] = np.nan
+        x[placed], shaded[placed] = _genome(
+            manhattan, index[placed], chromosome[placed], position[placed]
+        )
+        unplaced = f" ({counted(int((~placed).sum()), 'variant')} with no position not shown)"
+        manhattan.set_xlabel("chromosome" + unplaced * (not placed.all()))
+        manhattan.axhline(-math.log10(5e-8), color=ORANGE, linewidth=1, label="genome-wide, 5e-8")
     else:
-        names, first, which = np.unique(
-            chromosome.astype(str), return_index=True, return_inverse=True
+        manhattan.set_xlabel("column")
+    for colour, own in ((BLUE, ~shaded), (GREY, shaded)):
+        manhattan.plot(x[own], strength[own], color=colour, **dots)
+    bonferroni = -math.log10(0.05 / max(tested, 1))
+    manhattan.axhline(bonferroni, color=ORANGE, linewidth=1, linestyle=":", label="Bonferroni 5%")
+    if confirmed.any():
+        manhattan.plot(
+            x[confirmed], strength[confirmed], "D", color=GREEN, markersize=5, label="confirmed"
         )
-        # Variants without a place have a negative position.
-        place, start, ticks = np.maximum(position.astype(float), 0), 0.0, {}
-        x, shade = np.empty(len(index)), np.empty(len(index), bool)
-        members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
-        for count, at in enumerate(np.argsort(index[first])):
-            own = members[at]
-            span = max(np.ptp(place[own]), 1)
-            x[own], shade[own] = start + place[own] - place[own].min(), count % 2
-            ticks[start + span / 2] = names[at]
-            start += 1.04 * span
-        for colour, own in ((BLUE, ~shade), (GREY, shade)):
-            manhattan.plot(x[own], strength[own], color=colour, **dots)
-        shown = list(ticks)[:: math.ceil(len(ticks) / 30)]
-        manhattan.set_xticks(
-            shown,
-            [ticks[tick] for tick in shown],
-            fontsize=8,
-            rotation=90 * (max(map(len, names)) > 3),
-            **VERBATIM,
-        )
-        manhattan.set_xlabel("chromosome")
-    manhattan.axhline(
-        -math.log10(0.05 / max(tested, 1)), color=ORANGE, linewidth=1, label="Bonferroni 5%"
-    )
-    manhattan.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
+    manhattan.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3)
     manhattan.set_ylabel("-log10 p")
-    manhattan.set_title(trait, **VERBATIM)
+    manhattan.set_title(trait, loc="left", **VERBATIM)
     observed = np.sort(strength[~np.isnan(strength)])[::-1]
     expected = -np.log10((np.arange(len(observed)) + 0.5) / max(tested, 1))
     qq.plot(expected, observed, color=BLUE, **dots)
     qq.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    qq.set_xlabel("expected -log10 p")
+    qq.set(xlabel="expected -log10 p", title=f"inflation factor {inflation:.2f}")
+    return figure
+
+
+def _genome(
+    axes: Any, index: Indices, chromosome: Array, position: Indices
+) -> tuple[Floats, Flags]:
+    """Lay the chromosomes out on an axis. Return each variant's place, and whether it is shaded."""
+    names, which = np.unique(chromosome, return_inverse=True)
+    x, shaded, start, ticks = np.empty(len(index)), np.empty(len(index), bool), 0.0, {}
+    members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+    for count, at in enumerate(np.argsort([index[own].min() for own in members])):
+        own = members[at]
+        span = max(np.ptp(position[own]), 1)
+        x[own], shaded[own] = start + position[own] - position[own].min(), count % 2
+        ticks[start + span / 2] = names[at]
+        start += 1.04 * span
+    shown, rotation = list(ticks)[:: math.ceil(len(ticks) / 30)], 90 * (max(map(len, names)) > 3)
+    axes.set_xticks(
+        shown, [ticks[tick] for tick in shown], fontsize=8, rotation=rotation, **VERBATIM
+    )
+    return x, shaded
+
+
+def replication(
+    training: Sequence[Floats], holdout: Sequence[Floats], confirmed: Flags, label: str, trait: str
+) -> Figure:
+    """Draw one side's effects against the other's. Each side is its effects and standard errors."""
+    figure, axes = _figure(5.5, 5.5)
+    (x, x_se), (y, y_se) = training, holdout
+    for own, colour, words in (
+        (~confirmed, GREY, "not confirmed"),
+        (confirmed, GREEN, "confirmed"),
+    ):
+        if own.any():
+            bars = {"xerr": 1.96 * x_se[own], "yerr": 1.96 * y_se[own], "elinewidth": 0.5}
+            axes.errorbar(x[own], y[own], fmt="o", markersize=4, color=colour, label=words, **bars)
+    axes.axline((0, 0), slope=1, color=BLUE, linewidth=1, label="equal effects")
+    axes.axhline(0, color=GREY, linewidth=0.5)
+    axes.set(xlabel=f"{label} in training", ylabel=f"{label} in the holdout")
+    axes.set_title(f"{trait}, with 95% intervals", **VERBATIM)
+    figure.legend(frameon=False, loc="outside lower center", ncols=3)
     return figure
 
 

@@ -7,7 +7,7 @@ import click
 
 import thresholdout as th
 
-from . import demo, holdout, models, training
+from . import demo, genetics, holdout, models, training
 from .options import note
 
 BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
@@ -23,8 +23,9 @@ BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
         training.screen,
         training.stepwise,
         holdout.study,
-        holdout.confirm,
-        holdout.score,
+        genetics.confirm,
+        genetics.replicate,
+        genetics.score,
         models.select,
         models.query,
         models.final,
@@ -39,8 +40,8 @@ def command() -> None:
     \b
     thresholdout study work cohort.bed --target pheno.tsv --covariates pcs.tsv
     thresholdout screen work --out hits.tsv
-    thresholdout confirm work --top 200 --out confirmed.tsv
-    thresholdout score work --sizes 10,100,1000 --select --export weights.tsv
+    thresholdout replicate work --out replication.tsv
+    thresholdout score work --clump --report --export weights.tsv
 
     \b
     thresholdout study contest --labels labels.csv --reserve 0.3

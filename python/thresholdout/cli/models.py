@@ -16,6 +16,7 @@ from .options import (
     open_study,
     output_option,
     report,
+    stacked,
     trait_option,
 )
 
@@ -50,7 +51,7 @@ class _MeasureName(click.Choice[str]):
 
 def judging(baseline: str) -> Callable[[Command], Command]:
     """Give a command its study, its files and the options of a measure."""
-    options = [
+    return stacked(
         folder_argument,
         click.argument("files", nargs=-1, required=True, type=existing_file, metavar="FILE..."),
         click.option(
@@ -68,14 +69,7 @@ def judging(baseline: str) -> Callable[[Command], Command]:
         click.option("--ids", metavar="NAME", help="The files' column of ids, if it is in doubt."),
         trait_option,
         output_option("--out", "Write the result to this .tsv or .csv."),
-    ]
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 def _open(

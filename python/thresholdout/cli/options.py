@@ -49,56 +49,86 @@ def names_option(flag: str, help: str, metavar: str = "NAMES") -> Callable[[Comm
     return click.option(flag, multiple=True, callback=_names, metavar=metavar, help=help)
 
 
-def reading(command: Command) -> Command:
-    """Give a command the options of `th.read`."""
-    for option in reversed(
-        [
-            names_option(
-                "--target", "A column or a file. For a .bed, the .fam's by default.", "NAME|FILE"
-            ),
-            names_option("--traits", "Which columns of the target file; all by default."),
-            names_option(
-                "--covariates", "Columns or files to adjust for. A .bed has 'sex'.", "NAMES|FILE"
-            ),
-            names_option(
-                "--groups", "A column or file of groups. A .bed has 'family'.", "NAME|FILE"
-            ),
-            names_option("--covariate-names", "Which of the covariates; all by default."),
-            names_option("--drop", "Columns to leave out."),
-            names_option("--text", "Columns that are categories, though they look like numbers."),
-            click.option("--ids", metavar="NAME", help="The column that names the rows."),
-            click.option("--sep", metavar="CHARACTER", help="The separator; or 'tab' or 'space'."),
-            click.option(
-                "--header",
-                callback=_header,
-                metavar="yes|no|ROW",
-                help="Whether a table has a header; or its row, counted from 0.",
-            ),
-            click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-            names_option("--na-values", "More cells that mean missing.", "CELLS"),
-            click.option(
-                "--sheet", metavar="NAME", help="A workbook's sheet; the first with numbers."
-            ),
-            click.option(
-                "--plink-codes/--no-plink-codes",
-                default=None,
-                help="Beside a .bed, whether -9 is missing, and 0 in a trait of 0, 1 and 2; "
-                "by default they are.",
-            ),
-            click.option(
-                "--samples",
-                type=click.Choice(["rows", "columns"]),
-                help="Where a table has its samples; in rows by default.",
-            ),
-        ]
-    ):
-        command = option(command)
-    return command
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Make one decorator of several, which keep their order in the help."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+linkage_options = stacked(
+    click.option(
+        "--max-r2",
+        type=float,
+        help="Pass over columns this correlated with a stronger one; 0.1 when clumping.",
+    ),
+    click.option("--kb", type=float, help="Compare variants that are this close; 250 by default."),
+)
+# The options of `Dataset.filter`, and of `th.read`.
+filtering = stacked(
+    click.option("--maf", type=float, help="Leave out variants with a rarer minor allele."),
+    click.option(
+        "--geno", type=float, help="Leave out variants that lack a greater share of calls."
+    ),
+    click.option("--hwe", type=float, help="Leave out variants with a lower Hardy-Weinberg p."),
+)
+reading = stacked(
+    names_option(
+        "--target", "A column or a file. For genotypes, their own by default.", "NAME|FILE"
+    ),
+    names_option("--traits", "Which columns of the target file; all by default."),
+    names_option(
+        "--covariates", "Columns or files to adjust for. Genotypes may have 'sex'.", "NAMES|FILE"
+    ),
+    names_option("--groups", "A column or file of groups. A .bed has 'family'.", "NAME|FILE"),
+    names_option("--covariate-names", "Which of the covariates, as in PC1-PC10; all by default."),
+    names_option("--drop", "Columns to leave out."),
+    names_option("--text", "Columns that are categories, though they look like numbers."),
+    click.option("--ids", metavar="NAME", help="The column that names the rows."),
+    click.option("--sep", metavar="CHARACTER", help="The separator; or 'tab' or 'space'."),
+    click.option(
+        "--header",
+        callback=_header,
+        metavar="yes|no|ROW",
+        help="Whether a table has a header; or its row, counted from 0.",
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    names_option("--na-values", "More cells that mean missing.", "CELLS"),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet; the first with numbers."),
+    click.option(
+        "--plink-codes/--no-plink-codes",
+        default=None,
+        help="Beside genotypes, whether -9 is missing, and 0 in a trait of 0, 1 and 2; "
+        "by default they are.",
+    ),
+    click.option(
+        "--samples",
+        type=click.Choice(["rows", "columns"]),
+        help="Where a table has its samples; in rows by default.",
+    ),
+    names_option("--keep", "Keep only these people: an IID, or FID and IID, a line.", "FILE"),
+    names_option("--remove", "Leave out these people.", "FILE"),
+    names_option("--extract", "Keep only these variants.", "FILE"),
+    names_option("--exclude", "Leave out these variants.", "FILE"),
+    click.option("--chromosomes", "--chr", multiple=True, metavar="LIST", help="Such as 1-22,X."),
+    click.option("--regions", multiple=True, metavar="LIST|FILE", help="Such as 6:25-35Mb."),
+    click.option("--exclude-regions", multiple=True, metavar="LIST|FILE", help="Leave these out."),
+    click.option("--sample-file", type=existing_file, help="A .sample, .psam or .fam elsewhere."),
+    click.option(
+        "--cache",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder for a converted VCF, BCF or BGEN; the file's own by default.",
+    ),
+)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that the user has given."""
-    return {name: value for name, value in options.items() if value not in (None, [])}
+    return {name: value for name, value in options.items() if value not in (None, [], ())}
 
 
 def output_option(flag: str, help: str, **more: Any) -> Callable[[Command], Command]:
@@ -112,7 +142,7 @@ def output_option(flag: str, help: str, **more: Any) -> Callable[[Command], Comm
             raise click.BadParameter(f"{path} is named for two outputs")
         outputs.append(path)
         protect([])
-        if flag == "--plot" and not more:
+        if flag in ("--plot", "--manhattan") and not more:
             with extra("plot"):
                 import matplotlib  # noqa: F401
         return path

@@ -8,7 +8,9 @@ import click
 import thresholdout as th
 
 from .options import (
+    filtering,
     given,
+    linkage_options,
     names_option,
     note,
     output_option,
@@ -34,7 +36,9 @@ def _open(
         protect(study.budget.files)
         note(f"Training rows: {study.train}")
         return study.train, study
-    data = th.read(files, **given(options))
+    filters = {name: options.pop(name) for name in ("maf", "geno", "hwe")}
+    with scanning("Reading"):
+        data = th.read(files, **given(options)).filter(**filters)
     protect(data.files)
     if not data.traits:
         raise ValueError(f"{files[0]} has no target of its own; name one with --target")
@@ -45,30 +49,58 @@ def _open(
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
 @reading
+@filtering
 @output_option("--out", "Write a row for every column to this .tsv or .csv.")
+@output_option("--ssf", "Write summary statistics as GWAS-SSF to this .tsv or .tsv.gz.")
+@output_option("--loci", "Clump, and write each lead and its members to this .tsv or .csv.")
+@click.option("--p", type=float, help="The greatest p of a lead; 5e-8 by default.")
+@linkage_options
 @output_option("--plot", "Draw Manhattan and QQ plots in this image.")
-def screen(files: tuple[str, ...], out: Path | None, plot: Path | None, **options: Any) -> None:
+def screen(
+    files: tuple[str, ...],
+    out: Path | None,
+    ssf: Path | None,
+    loci: Path | None,
+    plot: Path | None,
+    **options: Any,
+) -> None:
     """Test every column against the target.
 
-    Scans all rows of a FILE (.bed, .npy, .csv, .tsv, .xlsx, .parquet), or the training rows of a
-    STUDY.
+    Scans all rows of a FILE (.bed, .pgen, .vcf, .bcf, .bgen, .npy, .csv, .tsv, .xlsx, .parquet), or
+    the training rows of a STUDY. With several traits, --ssf, --loci and --plot are numbered.
     """
+    clumping = given(
+        {name.removeprefix("max_"): options.pop(name) for name in ("p", "max_r2", "kb")}
+    )
+    if clumping and loci is None:
+        raise click.UsageError("--p, --max-r2 and --kb are for --loci")
     data, _ = _open(files, options)
     with scanning("Screening"):
         found = th.screen(data)
         summary = repr(found)
     write(found, out)
     click.echo(summary)
-    if plot and isinstance(found, th.Screen):
-        save(found.plot(), plot)
-    elif plot and not isinstance(found, th.Screen):
-        for number, own in enumerate(found.values(), 1):
-            save(own.plot(), plot.with_stem(f"{plot.stem}.{number}"))
+    screens = {0: found} if isinstance(found, th.Screen) else dict(enumerate(found.values(), 1))
+    for number, own in screens.items():
+        if ssf:
+            own.write_ssf(_numbered(ssf, number))
+            note(f"Wrote {_numbered(ssf, number)}")
+        if loci:
+            write(own.clump(**clumping), _numbered(loci, number))
+        if plot:
+            save(own.plot(), _numbered(plot, number))
+
+
+def _numbered(path: Path, number: int) -> Path:
+    """Put a number other than 0 before the suffix, which may end in .gz."""
+    suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+    return path.with_name(f"{path.name.removesuffix(suffix)}.{number}{suffix}") if number else path
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
 @reading
+@filtering
 @click.option("--interactions", is_flag=True, help="Try every product of two columns.")
 @click.option(
     "--chosen-interactions", is_flag=True, help="Try products with the chosen columns only."

@@ -13,7 +13,7 @@ from ..matrix.sums import Request
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.text import counted, tallied
-from . import splitting
+from . import filters, splitting
 from .arguments import Roles, parse
 from .encoding import Encoding, without_levels
 from .features import Design, Packing, Tabular
@@ -53,6 +53,8 @@ class Dataset:
     ----------
     dropped : dict of str to int
         The number of rows that were left out, by reason.
+    filtered : dict of str to int
+        The number of columns that were left out, by reason.
     unmatched : dict of str to (int, int)
         For each file that `read` joined: the data's rows that it lacks, and its extra rows.
     notes : list of str
@@ -78,6 +80,8 @@ class Dataset:
     samples: Samples
     targets: Targets
     dropped: dict[str, int]
+    filtered: dict[str, int]
+    filtered_on: tuple[Samples, ...]  # the rows whose genotypes chose the columns
     unmatched: dict[str, tuple[int, int]]
     notes: list[str]
     files: tuple[Path, ...]
@@ -97,6 +101,7 @@ class Dataset:
         stamps = features.matrix.stamps if isinstance(features, Design) else ()
         vars(self).update(features=features, samples=samples, targets=targets)
         vars(self).update(dropped={}, unmatched={}, notes=[], files=tuple(s.path for s in stamps))
+        vars(self).update(filtered={}, filtered_on=())
         data = self.keep(targets.present(), "no target")
         if (table := data.samples.covariates) is not None:
             data = data.keep(table.complete(), "missing covariate")
@@ -260,6 +265,38 @@ class Dataset:
         else:
             names = [sources[at] for at in self.variants.resolve(columns)]
         return self.features.select(list(dict.fromkeys(names)))
+
+    def filter(
+        self, *, maf: float | None = None, geno: float | None = None, hwe: float | None = None
+    ) -> Self:
+        """Return a view of the variants that pass quality control on these rows.
+
+        Split first, and filter the training set. A guard gives its holdout the same variants.
+
+        Parameters
+        ----------
+        maf : float, optional
+            The least frequency of the minor allele.
+        geno : float, optional
+            The greatest share of missing calls.
+        hwe : float, optional
+            The least p of the exact test of Hardy-Weinberg proportions. On X it tests females.
+
+        Returns
+        -------
+        Dataset
+            Its `filtered` counts the variants that each rule left out.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.Dataset([[0, 0], [1, 0], [2, 0], [1, 1]]).filter(maf=0.2).filtered
+        {'minor allele frequency below 0.2': 1}
+        """
+        if maf is geno is hwe is None:
+            return self
+        checks = dict(filters.checks(self.design, self.samples.sexes, maf, geno, hwe))
+        return self.keep_columns(checks).replace(filtered_on=(*self.filtered_on, self.samples))
 
     def trait(self, trait: str | int) -> Self:
         """Return the rows that have one of several traits, with that as the target.
@@ -427,6 +464,16 @@ class Dataset:
         dropped = {**self.dropped, reason: len(kept) - int(kept.sum())}
         return self.at(np.flatnonzero(kept)).replace(dropped=dropped)
 
+    def keep_columns(self, checks: dict[str, Flags]) -> Self:
+        """Return a view of the columns that pass. `filtered` counts the rest, each once."""
+        kept, filtered = np.ones(self.shape[1], bool), dict(self.filtered)
+        for reason, passed in checks.items():
+            filtered[reason] = filtered.get(reason, 0) + int(np.count_nonzero(kept & ~passed))
+            if not (kept := kept & passed).any():
+                raise ValueError(f"every column is left out, the last for this reason: {reason}")
+        features = self.features if kept.all() else self._with_columns(np.flatnonzero(kept))
+        return self.replace(features=features, filtered=filtered)
+
     def __copy__(self) -> Self:
         """Return the same dataset, which never changes."""
         return self
@@ -454,7 +501,10 @@ class Dataset:
             f"{name} lacks {lacking:,} and has {extra:,} extra"
             for name, (lacking, extra) in self.unmatched.items()
         ]
-        notes = self.notes
+        notes = self.notes + [
+            f"{counted(count, 'column')} left out: {reason}"
+            for reason, count in self.filtered.items()
+        ]
         if isinstance(self.features, Tabular) and (
             lone := without_levels(self.features.table, self.features.rows)
         ):

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..matrix.base import Matrix
-from ..matrix.selection import Recoded, Selection
+from ..matrix.block import Calls
+from ..matrix.selection import Padded, Recoded, Selection
 from ..matrix.sources import as_matrix
 from ..matrix.sums import Request, Sums, Variables
 from ..support.arrays import Flags, Floats, Indices, Rows, within
 from .encoding import Encoding
 from .frames import UserFrame
+from .matching import Matching
 from .table import Table
 from .variants import Variants
 
@@ -42,6 +44,10 @@ class Design:
         """The number of columns."""
         return self.variants.count
 
+    def __len__(self) -> int:
+        """Return the number of rows."""
+        return self.matrix.shape[0] if self.rows is None else len(self.rows)
+
     def at(self, rows: Indices) -> Self:
         """Return a view of some of these rows."""
         unpacked = self.unpacked and self.unpacked.at(rows)
@@ -55,7 +61,7 @@ class Design:
 
     def select(self, columns: Indices) -> Self:
         """Return a view of some distinct columns, in the order given."""
-        if len(np.unique(columns)) < len(columns):
+        if (np.diff(np.sort(columns)) == 0).any():
             raise ValueError("a column is selected more than once")
         return replace(
             self,
@@ -73,14 +79,15 @@ class Design:
             self, matrix=Recoded(self.matrix, np.where(flipped, 2.0, 0), np.where(flipped, -1.0, 1))
         )
 
-    def aligned(self, variants: Variants, wanted: Indices) -> Self:
-        """Return a view of the columns `wanted` of other `variants`, coded like them."""
-        columns, flipped = self.variants.match(variants, wanted)
-        same = np.array_equal(columns, np.arange(self.width))
-        view = (self if same else self.select(columns)).flipped(flipped)
-        return replace(
-            view, variants=variants if len(wanted) == variants.count else variants.select(wanted)
-        )
+    def aligned(self, matching: Matching, variants: Variants) -> Self:
+        """Return a view with the columns and coding of other `variants`, and NaN for the absent."""
+        present = matching.matched
+        columns, view = matching.columns[present], self
+        if not np.array_equal(columns, np.arange(self.width)):
+            view = replace(self, matrix=Selection(self.matrix, columns))
+        view = view.flipped(matching.flipped[present])
+        matrix = view.matrix if present.all() else Padded(view.matrix, present)
+        return replace(view, matrix=matrix, variants=variants)
 
     def sums(self, request: Request, columns: Indices | None = None) -> Sums:
         """Return column sums, whatever the cells hold."""
@@ -104,6 +111,10 @@ class Design:
     def take(self, columns: Indices) -> Floats:
         """Return some columns as floats, with NaN for missing."""
         return self.matrix.take(self.rows, columns)
+
+    def calls(self, columns: Indices) -> Calls:
+        """Return one or more columns of genotypes, at two bits a call."""
+        return self.matrix.calls(self.rows, columns)
 
     def scores(self, columns: Indices, weights: Floats, fill: Floats) -> Floats:
         """Return `X[:, columns] @ weights`, with `fill` for a missing cell. Columns rise."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support.arrays import Array, Hashes
+from ..support.hashing import digest
 from .dataset import Dataset
+from .features import Tabular
 from .overlap import REPEATED_SHARE, Sketch, is_rich
 
 # Hashes of this many rows are kept. A holdout of a hundredth of the rows still has twenty of them.
@@ -43,3 +45,13 @@ class Provenance(NamedTuple):
     def _is_within(self, data: Dataset) -> bool:
         is_related = self.origin == data.samples.origin.token
         return is_related and not (self.rows & ~np.packbits(data.samples.mask())).any()
+
+
+def view_of(data: Dataset) -> str:
+    """Return a digest of this very view of a dataset, in this process. It reads no cell."""
+    features, samples = data.features, data.samples
+    if isinstance(features, Tabular):
+        columns: str | Array = "\0".join(features.table.names)
+    else:
+        columns = "" if features is None or (own := features.variants.numbers) is None else own
+    return digest(samples.origin.token, np.packbits(samples.mask()), columns, *data.traits)

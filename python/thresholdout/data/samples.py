@@ -13,6 +13,8 @@ from .frames import is_pandas
 from .table import Table
 from .vectors import as_text, as_vector, is_text
 
+MALE, FEMALE = 1, 2
+
 
 @dataclass(frozen=True, eq=False)
 class Ids:
@@ -108,7 +110,7 @@ class Samples:
     covariates: Table | None
     pool: Pool
     training_rows: Rows = None  # for the holdout of a split, the rows on the other side
-    sexes: Floats | None = None  # from a .fam: 1 for a male, 2 for a female, or NaN
+    sexes: Floats | None = None  # from a file of genotypes: MALE, FEMALE or NaN
 
     @staticmethod
     def of(

@@ -85,6 +85,20 @@ class Table:
         """Return a name as the table spells it."""
         return self.names[Names(len(self.names), self.names).find(name)]
 
+    def span(self, name: str) -> list[str]:
+        """Return the columns from one to another, for a name like "PC1-PC10" that none has."""
+        places = {own.casefold(): at for at, own in enumerate(self.names)} if "-" in name else {}
+        name = name.strip().casefold()
+        for at in (at for at, sign in enumerate(name) if sign == "-" and name not in places):
+            first, last = places.get(name[:at].strip()), places.get(name[at + 1 :].strip())
+            if first is not None and last is not None and first < last:
+                return self.names[first : last + 1]
+        return []
+
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        """Return some names and spans as the table spells them."""
+        return [own for name in names for own in self.span(name) or [self.find(name)]]
+
     def __contains__(self, name: str) -> bool:
         """Tell whether a column has exactly this name."""
         return name in self.text or name in self._places

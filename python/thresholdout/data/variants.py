@@ -1,18 +1,27 @@
 """What the columns of a matrix are: their names, and for genotypes their sites and alleles."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
 
-from ..support.arrays import Flags, Indices, within
+from ..support.arrays import Array, Indices, within
 from ..support.caching import cached_property
-from ..support.text import listed
+from .matching import match
 from .names import REPEATED, Names
 
-# What PLINK writes for an allele that nobody in the file carries.
-UNSEEN_ALLELES = ("0", ".")
+# PLINK's numbers for the human chromosomes that have letters, and other spellings of those.
+CHROMOSOME_NAMES = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT"}
+CHROMOSOME_NAMES |= {"PAR1": "XY", "PAR2": "XY"}
+
+
+def chromosome_name(spelled: str) -> str:
+    """Return one spelling for "chr1", "01" and "1", or for "23" and "X"."""
+    name = re.sub(r"^(CHR(OM)?_?)?0*(?=.)|\.0$", "", spelled.strip().upper())
+    return CHROMOSOME_NAMES.get(name, name)
 
 
 class Sites(NamedTuple):
@@ -27,20 +36,14 @@ class Sites(NamedTuple):
         """Return the counted allele and the other, in capitals."""
         return self.allele[variant].upper(), self.other_allele[variant].upper()
 
-    def key(self, variant: int) -> tuple[str, ...]:
-        """Return what tells a variant from others of its name, whichever allele is counted."""
-        return self.chromosome[variant], self.position[variant], *sorted(self.alleles(variant))
-
-
-class Match(NamedTuple):
-    """Where some variants stand among others."""
-
-    columns: Indices
-    flipped: Flags  # whether the column counts the other allele
+    def label(self, variant: int) -> str:
+        """Return the name that plink2 makes from the template `@:#:$r:$a`."""
+        chromosome, position, allele, other = (field[variant] for field in self)
+        return f"{re.sub('(?i)^chr', '', chromosome)}:{position}:{other}:{allele}"
 
 
 class Variants(Names):
-    """The columns of a matrix. Unnamed ones keep their first `numbers` through a selection."""
+    """The columns of a matrix. A selection knows its `numbers` among those of its `root`."""
 
     def __init__(
         self,
@@ -48,14 +51,21 @@ class Variants(Names):
         given: Sequence[str] | None = None,
         sites: Sites | None = None,
         numbers: Indices | None = None,
+        root: "Variants | None" = None,
     ) -> None:
         super().__init__(count, given)
-        self.sites = sites
-        self.numbers = numbers
+        self.sites, self.numbers, self._root = sites, numbers, root
+
+    @property
+    def root(self) -> "Variants":
+        """The columns that were first given."""
+        return self._root or self
 
     @override
     def __getitem__(self, column: int) -> str:
-        return super().__getitem__(column if self.numbers is None else int(self.numbers[column]))
+        if self.given is None and self.numbers is not None:
+            column = int(self.numbers[column])
+        return super().__getitem__(column)
 
     @override
     def resolve(self, columns: Any) -> Indices:
@@ -63,7 +73,7 @@ class Variants(Names):
         screened = getattr(columns, "variants", None)
         if isinstance(screened, Variants):
             if self.is_comparable(screened):
-                return self.match(screened, np.asarray(columns)).columns
+                return match(screened, self, np.asarray(columns)).require_all()
             if screened.count != self.count:
                 raise ValueError("these hits come from a screen of other columns")
         return super().resolve(columns)
@@ -71,67 +81,47 @@ class Variants(Names):
     def select(self, columns: Indices) -> "Variants":
         """Return some of the variants."""
         chosen = columns.tolist()
-        if self.given is None:
-            return Variants(len(chosen), numbers=within(self.numbers, columns))
+        given = None if self.given is None else [self.given[at] for at in chosen]
         sites = self.sites and Sites(*([field[at] for at in chosen] for field in self.sites))
-        return Variants(len(chosen), [self.given[at] for at in chosen], sites)
+        return Variants(len(chosen), given, sites, within(self.numbers, columns), self.root)
 
     def is_comparable(self, other: "Variants") -> bool:
         """Tell whether the two have labels to match on, and not only positions."""
         if self.given is not None or other.given is not None:
             return self.given is not None and other.given is not None
-        if self.numbers is not None and other.numbers is not None:
+        if self.root is other.root or (self.numbers is not None and other.numbers is not None):
             return True
         # A bare matrix as wide as a selection is that selection's `X`.
         return (self.numbers is not None or other.numbers is not None) and self.count != other.count
 
-    def match(self, other: "Variants", wanted: Indices) -> Match:
-        """Find the variants `wanted` of `other` among these, by name and alleles."""
-        if other is self or (self.given and (self.given, self.sites) == (other.given, other.sites)):
-            return Match(wanted, np.zeros(len(wanted), bool))
-        columns = [self._column_of(other, at) for at in wanted.tolist()]
-        if absent := [
-            other[at] for at, found in zip(wanted, columns, strict=True) if found is None
-        ]:
-            raise ValueError(f"the data lacks columns of the training data: {listed(absent)}")
-        found = np.array(columns, np.int64)
-        flipped = np.zeros(len(found), bool)
-        if self.sites and other.sites:
-            for place, (column, at) in enumerate(zip(found.tolist(), wanted.tolist(), strict=True)):
-                flipped[place] = _is_flipped(
-                    self.sites.alleles(column), other.sites.alleles(at), other[at]
-                )
-        return Match(found, flipped)
-
-    def _column_of(self, other: "Variants", at: int) -> int | None:
-        name = other[at]
-        if at < self.count and self[at] == name and self._is_same_site(other, at):
-            return at
-        column = self.places.get(name)
-        if column != REPEATED:
-            return column
-        if self.sites is None or other.sites is None:
-            raise ValueError(f"more than one column is named {name!r}")
-        return self._sited.get((name, *other.sites.key(at)))
-
-    def _is_same_site(self, other: "Variants", at: int) -> bool:
-        return (
-            not (self.sites and other.sites) or self.sites.position[at] == other.sites.position[at]
-        )
+    @cached_property
+    def chromosomes(self) -> Array:
+        """Each variant's chromosome, as `chromosome_name` spells it. Without sites it is "0"."""
+        if self.sites is None:
+            return np.full(self.count, "0")
+        numbers = {spelled: at for at, spelled in enumerate(dict.fromkeys(self.sites.chromosome))}
+        names = np.array([chromosome_name(spelled) for spelled in numbers], str)
+        return names[np.fromiter(map(numbers.get, self.sites.chromosome), np.int64, self.count)]
 
     @cached_property
-    def _sited(self) -> dict[tuple[str, ...], int]:
-        assert self.sites is not None
-        return {(self[at], *self.sites.key(at)): at for at in range(self.count)}
+    def positions(self) -> Indices:
+        """Each variant's position. One that has none has 0 or less."""
+        if self.sites is None:
+            return np.zeros(self.count, np.int64)
+        return np.fromiter(map(int, self.sites.position), np.int64, self.count)
 
+    def ambiguous_names(self) -> list[str]:
+        """Return the names that other columns have too, but for other alleles of one site."""
+        root = self.root
+        shared = {name for name in self.of().tolist() if root.places[name] == REPEATED}
+        sites, alleles = defaultdict(set), Counter[tuple[str, str]]()
+        for at, name in enumerate(root.given or () if shared else ()):
+            if name in shared and root.sites is not None:
+                sites[name].add((root.sites.chromosome[at], root.sites.position[at]))
+                alleles[name, root.sites.allele[at]] += 1
+        repeated = {name for (name, _), count in alleles.items() if count > 1}
+        return sorted(name for name in shared if len(sites[name]) != 1 or name in repeated)
 
-def _is_flipped(own: tuple[str, str], wanted: tuple[str, str], name: str) -> bool:
-    if own == wanted:
-        return False
-    for flipped, alleles in ((False, own), (True, own[::-1])):
-        pairs = zip(alleles, wanted, strict=True)
-        if all(
-            one == other or one in UNSEEN_ALLELES or other in UNSEEN_ALLELES for one, other in pairs
-        ):
-            return flipped
-    raise ValueError(f"{name} has the alleles {listed(own)} here, and {listed(wanted)} in training")
+    def on(self, *chromosomes: str) -> Indices:
+        """Return the variants on some chromosomes."""
+        return np.flatnonzero(np.isin(self.chromosomes, chromosomes) if self.sites else [])

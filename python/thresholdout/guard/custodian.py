@@ -14,7 +14,7 @@ from ..data.preprocessor import Encoded, Preprocessor, Training, Untrained
 from ..data.register import OPEN_GUARDS, Hold
 from ..data.roll import Roll
 from ..mechanisms import reports, thresholdout
-from ..mechanisms.confirmation import Shortlist
+from ..mechanisms.confirmation import Family, Shortlist
 from ..mechanisms.reports import Measured
 from ..mechanisms.thresholdout import Answered, Observed, Releases, Settings, tail
 from ..models.adapters import Context, provenances
@@ -22,21 +22,23 @@ from ..models.rowwise import HoldoutFailure
 from ..queries.base import Payload, Prepared, Subject
 from ..queries.bets import ColumnBets
 from ..queries.measure import Scores, Trial
+from ..queries.replication import FIGURES, SIGNED, ColumnFigures
 from ..stats.association import Association, associate
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
 from . import families, format_1
 from .digests import Digests
 from .ledger import Entry, Ledger, Transaction
-from .pairing import matched, require_enough
+from .pairing import paired, require_enough
 from .people import Roster
 from .replays import Replay, Signature
 from .verdicts import Verdicts
 
 Result = TypeVar("Result")
 Trait = str | int | None
-# From what the holdout says, the account, and the count of answers that are stored already.
-Mechanism = Callable[[Result, Account, int], Answered]
+# From what the holdout says, the account, the count of answers that are stored already, and the
+# levels of any recipes.
+Mechanism = Callable[[Result, Account, int, Floats | None], Answered]
 
 
 class Decision(NamedTuple, Generic[Result]):
@@ -101,7 +103,7 @@ class Custodian:
         restart: bool,
     ) -> None:
         self._ledger, self._settings, self._analyst = ledger, settings, analyst
-        self.train, given, holdout = train, holdout, matched(train, holdout)
+        self.train, given, (holdout, self.matching) = train, holdout, paired(train, holdout)
         self.traits = (train or holdout).traits
         self._hold = Hold(None if train is None else Sketch(train), Sketch(holdout), ledger)
         if self._hold.train is not None:
@@ -119,7 +121,9 @@ class Custodian:
         for trait in range(len(holdout.traits)):
             _ = self._of(trait).holdout.response  # A target that cannot be coded is refused now.
         require_enough(train, holdout)
-        self._holdout_digests, self._has_released = Digests(holdout), False
+        # A second cohort is hashed as it lies, since recoding every cell would take many scans.
+        self._holdout_digests = Digests(holdout if self.matching is None else given)
+        self._has_released = False
         with ledger.transaction() as open_ledger:
             format_1.upgrade(open_ledger, train, given, holdout)
             roster = Roster.load(open_ledger) or Roster.start(open_ledger, holdout)
@@ -149,7 +153,9 @@ class Custodian:
     ) -> Releases:
         """Answer a batch by the published Thresholdout; or `exactly`, which closes the account."""
 
-        def mechanism(observed: Observed, account: Account, done: int) -> Answered:
+        def mechanism(
+            observed: Observed, account: Account, done: int, _: Floats | None
+        ) -> Answered:
             parts = (query.expected, observed)
             parts = (tail(query.expected, done), tail(observed, done)) if done else parts
             return thresholdout.answer(
@@ -165,9 +171,12 @@ class Custodian:
     ) -> Releases:
         """Give each model's value and interval; or give them `exactly`, and close the account."""
 
-        def mechanism(scores: Scores, account: Account, done: int) -> Answered:
+        def mechanism(
+            scores: Scores, account: Account, done: int, levels: Floats | None
+        ) -> Answered:
+            foreseen = trial.foreseen._replace(recipe_levels=levels)
             return reports.answer(
-                trial.foreseen, scores, self._settings, account, start=done, exactly=exactly
+                foreseen, scores, self._settings, account, start=done, exactly=exactly
             )
 
         return self._trial_round("final" if exactly else "query", trial, trait, mechanism, key)
@@ -175,10 +184,11 @@ class Custodian:
     def select(self, trial: Trial, trait: Trait, *, challenged: bool, key: str | None) -> Releases:
         """Tell which model is the best, if it beats the baseline by which it is `challenged`."""
 
-        def mechanism(scores: Scores, account: Account, _: int) -> Answered:
-            best, greater = trial.foreseen.best(scores.values), trial.foreseen.greater_is_better
+        def mechanism(scores: Scores, account: Account, _: int, levels: Floats | None) -> Answered:
+            foreseen = trial.foreseen._replace(recipe_levels=levels)
+            best, greater = foreseen.best(scores.values), foreseen.greater_is_better
             challenge = scores.challenge(best, greater) if challenged else None
-            return reports.select(trial.foreseen, scores, challenge, self._settings, account)
+            return reports.select(foreseen, scores, challenge, self._settings, account)
 
         return self._trial_round("select", trial, trait, mechanism, key)
 
@@ -221,7 +231,8 @@ class Custodian:
             if observed is None:
                 queries = count if event == "final" else 1
                 return self._failure(account, subject, queries=queries, overfit=event != "final")
-            after, releases, half_width = mechanism(observed, account, done)
+            levels = self._recipe_levels(ledger, account, subject, trait)
+            after, releases, half_width = mechanism(observed, account, done, levels)
             shown = releases.value.item(releases.leads.argmax() if event == "select" else 0)
             entry = Entry(
                 event=event,
@@ -249,12 +260,13 @@ class Custodian:
         self._admit(subject)
         measured = self._evaluate(payload, trait)
 
-        def decide(_: Transaction, account: Account) -> Decision[Flags | None]:
+        def decide(ledger: Transaction, account: Account) -> Decision[Flags | None]:
             if measured is None:
                 return self._failure(account, subject, queries=0, overfit=False)
+            levels = self._recipe_levels(ledger, account, subject, trait)
             with OPEN_GUARDS.silence():
                 after, verdicts = reports.confirm(
-                    measured, mark, subject.greater_is_better, self._settings, account
+                    measured, mark, subject.greater_is_better, levels, self._settings, account
                 )
             return Decision(
                 verdicts, after, self._entry(verdicts, subject.kind, subject.description)
@@ -270,8 +282,7 @@ class Custodian:
         self._require_public("confirm")
         sides = self._of(trait)
         _require_room_for_covariates(sides)
-        t = sides.association.t
-        testable = np.unique(columns[np.isfinite(t[columns])])
+        t, testable = sides.association.t, self._testable(columns, sides)
         keys = sides.verdicts.keys(testable)
 
         def decide(ledger: Transaction, account: Account) -> Decision[dict[str, bool]]:
@@ -292,6 +303,43 @@ class Custodian:
 
         verdicts = self._publish(decide)
         return np.isin(columns, testable[[verdicts[key.cells] for key in keys]])
+
+    def replicate(self, columns: Indices, trait: Trait) -> Floats:
+        """Give the holdout's figures of each column. Any given before return for nothing."""
+        self._require_public("replicate")
+        sides = self._of(trait)
+        testable = self._testable(columns, sides)
+        keys, signs = sides.verdicts.keys(testable), np.ones((len(testable), len(FIGURES)))
+        # The ledger has effects for the allele that it hashes, whichever the data counts.
+        signs[sides.verdicts.flipped(testable), SIGNED] = -1
+
+        def decide(ledger: Transaction, account: Account) -> Decision[dict[str, Floats]]:
+            known = sides.verdicts.load_figures(ledger, len(FIGURES))
+            new = list(
+                {key.cells: at for at, key in enumerate(keys) if key.cells not in known}.values()
+            )
+            if not new:
+                return Decision(known)
+            exact = self._evaluate(ColumnFigures(testable[new]), trait)
+            assert exact is not None  # No code of the user's runs in a screen.
+            figures, after = _core.release_figures(figures=exact * signs[new], account=account)
+            lines = figures.reshape(exact.shape)
+            known |= sides.verdicts.add_figures(ledger, [keys[at] for at in new], lines)
+            subject, count = f"columns for {sides.train.response.name}", len(new)
+            return Decision(
+                known, after, Entry("replicate", subject, count, count, analyst=self._analyst)
+            )
+
+        known, figures = self._publish(decide), np.full((len(columns), len(FIGURES)), np.nan)
+        if len(testable):
+            tested, lines = np.isin(columns, testable), signs * [known[key.cells] for key in keys]
+            figures[tested] = lines[np.searchsorted(testable, columns[tested])]
+        return figures
+
+    def _testable(self, columns: Indices, sides: _Sides) -> Indices:
+        """Return the distinct columns that have a test in training, and that the holdout has."""
+        columns = columns if self.matching is None else columns[self.matching.matched[columns]]
+        return np.unique(columns[np.isfinite(sides.association.t[columns])])
 
     def _evaluate(self, payload: Payload[Result], trait: Trait) -> Result | None:
         """Work a payload out on the holdout, with no warning to tell of its values.
@@ -335,27 +383,37 @@ class Custodian:
         durable = self._ledger.path is not None
         return families.Choice.of(Digests(self.train), self._holdout_digests, durable=durable)
 
+    def _family(self, ledger: Transaction, account: Account, sides: _Sides) -> Family:
+        assert self._choice is not None
+        # `_publish` would enter the choice after this round, and its levels need it before.
+        families.enter(ledger, self._choice, account.nats)
+        return families.load(
+            ledger,
+            self._choice,
+            sides.verdicts.analysis,
+            len(self.traits),
+            lambda: bool(sides.association.collinear.any()),
+        )
+
     def _levels(
         self, ledger: Transaction, account: Account, sides: _Sides, shortlist: Shortlist
     ) -> Floats:
         """Return the growth that confirms each column, as a logarithm."""
-        analysis, traits = sides.verdicts.analysis, len(self.training().data.traits)
-        assert self._choice is not None
-        # `_publish` would enter the choice after this round, and its levels need it before.
-        families.enter(ledger, self._choice, account.nats)
-        family = families.load(
-            ledger,
-            self._choice,
-            analysis,
-            traits,
-            column_as_covariate=bool(sides.association.collinear.any()),
-        )
-        found = _core.column_levels(
-            shortlist=shortlist, family=family, beta=self._settings.beta, account=account
-        )
+        family, beta = self._family(ledger, account, sides), self._settings.beta
+        found = _core.column_levels(shortlist=shortlist, family=family, beta=beta, account=account)
         if found.shortlisted:
-            families.mark_shortlisted(ledger, self._choice, analysis)
+            assert self._choice is not None
+            families.mark_shortlisted(ledger, self._choice, sides.verdicts.analysis)
         return found.levels
+
+    def _recipe_levels(
+        self, ledger: Transaction, account: Account, subject: Subject, trait: Trait
+    ) -> Floats | None:
+        if subject.recipe_nats is None:
+            return None
+        family, beta = self._family(ledger, account, self._of(trait)), self._settings.beta
+        lengths = subject.recipe_nats.tolist()
+        return np.array([_core.recipe_level(nats=own, family=family, beta=beta) for own in lengths])
 
     def _entry(self, verdicts: Flags, subject: str, model: str = "") -> Entry:
         count, hits = len(verdicts), int(verdicts.sum())

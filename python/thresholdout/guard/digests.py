@@ -9,7 +9,6 @@ people      ids or the count of rows; groups         a family's data, with `colu
 outcomes    those, and the targets                   `analysis`
 analysis    those, and the covariates                a family; finding its verdicts
 everything  those, and `columns` in order            replays
-view        the dataset as an object in this process a family, on a budget in memory
 =========== ======================================== ==============================
 """
 
@@ -88,19 +87,3 @@ class Digests:
     def everything(self) -> str:
         """The analysis, and every cell with the columns in order."""
         return digest(self.analysis, self.columns)
-
-    @cached_property
-    def view(self) -> str:
-        """The view of this very dataset, in this process. It takes no pass over the cells."""
-        features, samples = self.data.features, self.data.samples
-        if isinstance(features, Tabular):
-            columns: str | Array = "\0".join(features.table.names)
-        elif features is not None and features.variants.given is not None:
-            columns = "\0".join(features.variants.given)
-        else:
-            columns = (
-                ""
-                if features is None or features.variants.numbers is None
-                else features.variants.numbers
-            )
-        return digest(samples.origin.token, np.packbits(samples.mask()), columns, *self.data.traits)

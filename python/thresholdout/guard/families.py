@@ -4,10 +4,12 @@ A test is free of what the guard has released only if its training rows and colu
 before that. So a guard enters its choice in the ledger with its first release.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from ..data.provenance import view_of
 from ..mechanisms.confirmation import Family
 from ..support.hashing import digest
 from .digests import Digests
@@ -27,7 +29,7 @@ class Choice(NamedTuple):
         A budget in memory spares the pass, and knows a dataset as an object.
         """
         if not durable:
-            view = digest(train.view, holdout.view)
+            view = digest(view_of(train.data), view_of(holdout.data))
             return Choice(view, view)
         data = digest(
             train.people, holdout.people, np.sort(train.columns), np.sort(holdout.columns)
@@ -47,7 +49,11 @@ def enter(ledger: Transaction, choice: Choice, nats: float) -> None:
 
 
 def load(
-    ledger: Transaction, choice: Choice, analysis: str, traits: int, *, column_as_covariate: bool
+    ledger: Transaction,
+    choice: Choice,
+    analysis: str,
+    traits: int,
+    has_column_as_covariate: Callable[[], bool],
 ) -> Family:
     """Return the family of a choice that has been entered, as one trait's tests see it."""
     number, own, earliest, shortlisted = ledger.execute(
@@ -58,7 +64,7 @@ def load(
     ).fetchone() or (0, None, None, None)
     # Other traits and covariates are taken not to be built from the guard's answers. A column that
     # has become a covariate may well have been picked from them.
-    nats = own if column_as_covariate else earliest
+    nats = own if own == earliest or has_column_as_covariate() else earliest
     if not (isinstance(nats, float) and nats >= 0 and number >= 1):
         raise ledger.damaged()
     return Family(number, traits, nats, shortlisted == analysis)

@@ -22,7 +22,7 @@ from ..data.table import Table
 from ..data.vectors import as_text, is_text
 from ..io.words import interpreted
 from ..matrix.block import Dense, scramble
-from ..matrix.sources import BedFiles
+from ..matrix.genotypes import GenotypeFiles
 from ..matrix.sums import Request
 from ..support.arrays import Array, Hashes
 from . import families, replays
@@ -278,7 +278,7 @@ def _guessed_table(table: Table, kept: set[str]) -> Table:
 
 def _has_bytes(design: Design) -> bool:
     source = getattr(design.matrix, "source", None)
-    return isinstance(design.matrix, BedFiles) or (
+    return isinstance(design.matrix, GenotypeFiles) or (
         source is not None and np.dtype(source.dtype).itemsize == 1
     )
 

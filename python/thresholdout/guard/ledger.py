@@ -43,6 +43,9 @@ OTHER_TABLES = (
         analysis TEXT, variant TEXT, cells TEXT NOT NULL, confirmed INTEGER NOT NULL,
         PRIMARY KEY (analysis, variant)
     ) WITHOUT ROWID""",
+    """CREATE TABLE figures (
+        analysis TEXT, cells TEXT, figures BLOB NOT NULL, PRIMARY KEY (analysis, cells)
+    ) WITHOUT ROWID""",
     """CREATE TABLE replays (
         key TEXT PRIMARY KEY, holdout TEXT NOT NULL, query TEXT NOT NULL, releases BLOB NOT NULL
     )""",

@@ -1,11 +1,11 @@
 """The checks, before any release, that a training set and a holdout belong together."""
 
 import warnings
-
-import numpy as np
+from typing import NamedTuple
 
 from ..data.dataset import Dataset
 from ..data.features import Design, Tabular
+from ..data.matching import Matching, match
 from ..support.text import counted, listed
 
 # With fewer independent units than the first, no interval excludes anything and a guard is refused.
@@ -13,8 +13,21 @@ from ..support.text import counted, listed
 TOO_FEW, FEW = 10, 50
 
 
-def matched(train: Dataset | None, holdout: Dataset) -> Dataset:
-    """Return the holdout in the training set's order of columns and coding of alleles."""
+class Paired(NamedTuple):
+    """A holdout, in the training set's order of columns and coding of alleles."""
+
+    holdout: Dataset
+    matching: Matching | None = None  # of the variants, if the holdout has its own list of them
+
+
+def paired(train: Dataset | None, holdout: Dataset) -> Paired:
+    """Refuse a holdout that does not go with the training set, or give it the same columns."""
+    for rows in (*holdout.filtered_on, *(train.filtered_on if train else ())):
+        if rows.origin is holdout.samples.origin and rows.mask()[holdout.rows].any():
+            raise ValueError(
+                "rows of the holdout took part in filtering the variants; split first, and then "
+                "filter the training set alone"
+            )
     if holdout.packing is not None and holdout.packing.own_scales:
         raise ValueError(
             "the holdout was packed with scales from its own rows; split first and then pack, "
@@ -23,7 +36,7 @@ def matched(train: Dataset | None, holdout: Dataset) -> Dataset:
     if isinstance(holdout.features, Design) and holdout.features.unpacked:
         holdout = holdout.replace(features=holdout.features.unpacked)
     if train is None:
-        return holdout
+        return Paired(holdout)
     covariates = [
         part.samples.covariates.names if part.samples.covariates else []
         for part in (train, holdout)
@@ -41,20 +54,32 @@ def matched(train: Dataset | None, holdout: Dataset) -> Dataset:
         case Tabular() as one, Tabular() as other:
             _require_same("columns", one.table.names, other.table.names)
             if one.table.names != other.table.names:
-                return holdout.replace(features=other.select(one.table.names))
+                return Paired(holdout.replace(features=other.select(one.table.names)))
         case Design() as one, Design() as other:
-            if one.width != other.width:
-                raise ValueError(
-                    f"training has {one.width:,} columns, and the holdout {other.width:,}"
-                )
-            if one.variants is not other.variants and other.variants.is_comparable(one.variants):
-                _require_same("columns", one.variants.of().tolist(), other.variants.of().tolist())
-                return holdout.replace(features=other.aligned(one.variants, np.arange(one.width)))
+            if one.variants is not other.variants:
+                return _with_columns_of(one, other, holdout)
         case None, None:
             pass
         case _:
             raise ValueError("training and holdout must both be tables, or both be matrices")
-    return holdout
+    return Paired(holdout)
+
+
+def _with_columns_of(train: Design, own: Design, holdout: Dataset) -> Paired:
+    """Variants that a second cohort lacks are missing there. Other columns must all be present."""
+    if not own.variants.is_comparable(train.variants):
+        if train.width != own.width:
+            raise ValueError(f"training has {train.width:,} columns, and the holdout {own.width:,}")
+        return Paired(holdout)
+    is_view = train.variants.root is own.variants.root
+    has_sites = train.variants.sites and own.variants.sites
+    if not (is_view or has_sites):
+        _require_same("columns", train.variants.of().tolist(), own.variants.of().tolist())
+    matching = match(train.variants, own.variants)
+    matching.require_enough("the holdout")
+    holdout = holdout.replace(features=own.aligned(matching, train.variants))
+    is_plain = is_view and matching.matched.all()
+    return Paired(holdout, matching if has_sites and not is_plain else None)
 
 
 def _require_same(what: str, one: list[str], other: list[str]) -> None:

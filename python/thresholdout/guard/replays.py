@@ -16,6 +16,7 @@ from ..models.rowwise import HoldoutFailure
 from ..queries import private
 from ..queries.base import Prepared
 from ..queries.measure import Trial
+from ..stats.scores import Score
 from ..support.arrays import Flags, Floats
 from ..support.hashing import digest
 from .digests import Digests
@@ -130,6 +131,8 @@ def _recipe(model: Any) -> str:
     """Return a model's type, and its settings if it has any: two that memorise predict alike."""
     if isinstance(model, str | Predictions):
         return model if isinstance(model, str) else model.digest
+    if isinstance(model, Score):  # So that a study keeps the answers about each apart.
+        return digest(*model.names, model.columns)
     settings = repr(sorted(model.get_params().items())) if hasattr(model, "get_params") else ""
     return type(model).__name__ + re.sub(r"0x[0-9a-fA-F]+", "", settings)
 

@@ -42,7 +42,7 @@ class Answers:
 
     def __init__(self, releases: Releases, subject: Subject, files: Collection[Path] = ()) -> None:
         self.files = files
-        self._releases = releases
+        self._releases = releases = subject.finish(releases) if subject.finish else releases
         self._subject = subject
         self._ratio = subject.ratio
         self.bounds = releases.low, releases.high
@@ -243,6 +243,12 @@ class Confirmation:
     def hits(self) -> Indices:
         """The entries of `index` that are confirmed."""
         return self.index[self.confirmed]
+
+    def confirmed_columns(self) -> Screen | Indices:
+        """Return the hits in a form that means the same variants in other data. For the library."""
+        if self._screen is None:
+            return self.hits
+        return self._screen.select(self._screen.index[self.confirmed])
 
     def __len__(self) -> int:
         """Return the number of verdicts."""

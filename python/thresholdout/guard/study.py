@@ -1,23 +1,21 @@
 """The `Study`: a folder that keeps a split of some files, and the account of its holdout."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.response import Response
-from ..io.read import PathLike
-from ..io.write import STUDY_FILE, write_table
-from ..queries.auc import AUC
-from ..queries.classes import Accuracy
-from ..queries.losses import R2, SquaredError
+from ..io.formats import PathLike
+from ..io.write import STUDY_FILE, id_columns, write_table
+from ..queries.losses import R2
 from ..queries.measure import Measure
-from ..stats.polygenic import read_score
+from ..queries.score_report import ScoreReport
 from ..stats.regression import Regression
-from ..stats.screen import screen_one
+from ..stats.scores import Score
+from ..stats.screen import Screen, screen_one
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.hashing import digest
@@ -25,13 +23,10 @@ from . import format_1, replays
 from .budget import Budget, Limit
 from .choice import Choice
 from .results import Answers
-from .study_file import LEDGER, StudyFile
+from .study_file import LEDGER, Inputs, StudyFile
+from .study_scores import MeasureName, Scores
 from .study_sides import Sides, current_file, deal, enrol, read_sides, require_accounts, roster_of
 from .thresholdout import Thresholdout
-
-MEASURES = {"r2": R2, "auc": AUC, "accuracy": Accuracy, "mse": SquaredError}
-# Each a tenfold step, from a few strong variants to a polygenic background.
-DEFAULT_SIZES = (10, 100, 1000)
 
 
 class Study:
@@ -67,7 +62,7 @@ class Study:
         self._file = StudyFile.load(self.folder)
         require_accounts(self._file)
         self.budget = Budget(ledger=self._file.ledger)
-        self.budget.files.update(self._file.inputs())
+        self.budget.files.update(self._file.files())
 
     @staticmethod
     def exists(folder: PathLike) -> bool:
@@ -94,6 +89,11 @@ class Study:
         overfits: Limit = ...,
         queries: Limit = ...,
         ledger: PathLike | None = None,
+        maf: float | None = None,
+        geno: float | None = None,
+        hwe: float | None = None,
+        holdout_files: PathLike | Sequence[PathLike] | None = None,
+        holdout_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> "Study":
         """Set up a study, or give one that exists new files and options.
@@ -116,6 +116,12 @@ class Study:
         ledger : path, optional
             Keep the account in this file, so that it outlasts the folder. A study's account moves
             there.
+        maf, geno, hwe : float, optional
+            As for `Dataset.filter`, on the training rows.
+        holdout_files : path or list of paths, optional
+            A second cohort, to be the holdout. All of `files` is then for training.
+        holdout_options : dict, optional
+            The options of `read` in which that cohort differs, such as its `target`.
         **options
             For `read`, such as `target=` and `covariates=`. They name columns or files.
 
@@ -144,20 +150,36 @@ class Study:
             )
             if given is not None
         }
-        sources = StudyFile.sources(files or labels, options)
+        if holdout_files is not None and (holdout is not None or labels is not None):
+            raise ValueError("a second cohort is the holdout, so leave out a share and labels")
+        if holdout_files is None and holdout_options:
+            raise ValueError("the holdout's own options are for a second cohort, so name its files")
+        inputs, filters = (
+            Inputs.of(files or labels, options),
+            {"maf": maf, "geno": geno, "hwe": hwe},
+        )
         earlier = current_file(home, path) if cls.exists(home) else None
         roster = roster_of(path)
         kept = earlier.split if earlier else None if roster is None else roster.split
-        usual = kept or (0.5 if labels is None else 1.0, 0.0, 0)
+        usual = kept or (0.5 if labels is holdout_files is None else 1.0, 0.0, 0)
         split = dict(zip(("holdout", "reserve", "seed"), usual, strict=True)) | asked
         file = StudyFile(
-            *sources,
+            inputs,
             share=split["holdout"],
             seed=int(split["seed"]),
             ledger=earlier.ledger if earlier else path or home / LEDGER,
             reserve=split["reserve"],
             labels=labels is not None,
+            cohort=inputs.of_cohort(holdout_files, holdout_options or {})
+            if holdout_files
+            else None,
+            filters={name: limit for name, limit in filters.items() if limit is not None},
         )
+        if kept and (file.share == 1) != bool(labels or holdout_files) and labels is None:
+            raise ValueError(
+                f"{folder} was set up {'with' if file.share == 1 else 'without'} a second cohort "
+                "as its holdout, and that is fixed"
+            )
         if earlier and file.split != earlier.split:
             raise ValueError(
                 f"{folder} holds out {earlier.share:g} and reserves {earlier.reserve:g} with seed "
@@ -165,7 +187,7 @@ class Study:
             )
         data = file.read()
         for role, has in (("target", bool(data.traits)), ("groups", data.groups is not None)):
-            if earlier and role in earlier.options and not has:
+            if earlier and role in earlier.inputs.options and not has:
                 raise ValueError(f"{folder} was set up with --{role}, so give that again")
         # Another split than the account's own is checked against it, and not mended.
         sides = deal(data, file, by_account=file.split == usual)
@@ -211,9 +233,32 @@ class Study:
             if train is None
             else [f"Training: {train}", f"Holdout: {len(holdout):,} rows"]
         )
+        if self._file.cohort is not None:
+            lines[1] += "".join(
+                f", {count:,} left out ({why})" for why, count in holdout.dropped.items()
+            )
+            lines += [f"  {line}" for line in (*holdout.notes, self.guard.matching)]
         return "\n".join(
             lines if reserved is None else [*lines, f"Reserved: {len(reserved):,} rows"]
         )
+
+    def write_training_ids(self, path: PathLike) -> None:
+        """Write the FID and IID of each training row, for `plink2 --keep` and LDpred.
+
+        Parameters
+        ----------
+        path : path
+            It has tabs, and no header. People who have no FID get 0.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> th.Study.create("kept", "cohort.bed").write_training_ids("training.txt")
+        """
+        *families, people = id_columns(self.train).values()
+        columns = {"FID": families[0] if families else np.zeros(len(people)), "IID": people}
+        write_table(path, columns, self.budget.files, for_plink=True, with_header=False)
 
     def write_sides(self, path: PathLike) -> None:
         """Write each row's id and side: "training", "holdout" or "reserved". It tells no label.
@@ -320,17 +365,59 @@ class Study:
             raise ValueError(f"choose a trait: {', '.join(self.train.traits)}")
         return self.train.trait(trait or 0)
 
-    def score(
-        self,
-        sizes: Sequence[int] | None = None,
-        *,
-        weights: PathLike | None = None,
-        measure: Literal["r2", "auc", "accuracy", "mse"] | None = None,
-        max_r2: float | None = None,
-        trait: str | None = None,
-        export: PathLike | None = None,
-        rescale: bool = False,
-        select: bool = False,
+    def screen(self, trait: str | None = None) -> Screen:
+        """Screen the training rows for one trait.
+
+        Parameters
+        ----------
+        trait : str, optional
+            Needed if the study has several.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> len(th.Study.create("screened", "cohort.bed").screen())
+        2200
+        """
+        return screen_one(self.training_rows(trait))
+
+    def build_scores(self, *, trait: str | None = None, **options: Any) -> Scores:
+        """Build polygenic scores on the training rows, for `judge` and `report`.
+
+        Parameters
+        ----------
+        trait : str, optional
+            Needed if the study has several.
+        sizes : sequence of int, optional
+            Build a score from each of these numbers of top columns; 10, 100 and 1000 by default.
+        clump, p : bool, sequence of float
+            Or clump and threshold, as `Screen.polygenic` does.
+        summary : path, optional
+            Clump and threshold these summary statistics, as `read_summary` reads them.
+        weights, rescale : path, bool
+            Or take the scores in this file, as `read_score` does.
+        max_r2, kb : float, optional
+            As for `Screen.top`, or for clumping.
+
+        Returns
+        -------
+        Scores
+            Its `model` is the `Score`.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> th.Study.create("built", "cohort.bed").build_scores(p=[1e-5, 1]).model.names
+        ['p_1e-05', 'p_1']
+        """
+        scores = Scores.build(self.training_rows(trait), trait, **options)
+        self.budget.files.update(scores.model.files)
+        return scores
+
+    def judge(
+        self, scores: Scores, measure: MeasureName | None = None, *, select: bool = False
     ) -> Answers | Choice:
         """Judge polygenic scores on the holdout. Unchanged inputs replay for nothing.
 
@@ -339,20 +426,10 @@ class Study:
 
         Parameters
         ----------
-        sizes : sequence of int, optional
-            Build a score from each of these numbers of top columns; 10, 100 and 1000 by default.
-        weights : path, optional
-            Or judge the scores in this file, as `read_score` reads it.
+        scores : Scores
+            From `build_scores`.
         measure : {"r2", "auc", "accuracy", "mse"}, optional
             By default "r2"; "auc" for a binary trait without groups.
-        max_r2 : float, optional
-            As for `Screen.top`.
-        trait : str, optional
-            Needed if the study has several.
-        export : path, optional
-            Write the weights of the scores that are built, for `plink2 --score`.
-        rescale : bool
-            As for `read_score`.
         select : bool
             Tell only of the best score, which costs far less.
 
@@ -365,36 +442,80 @@ class Study:
         >>> import thresholdout as th
         >>> data = th.simulate()
         >>> data.frame.assign(y=data.y).to_csv("table.csv", index=False)
-        >>> answers = th.Study.create("scores", "table.csv", target="y").score([1, 2])
-        >>> answers.names[answers.best]
+        >>> study = th.Study.create("scores", "table.csv", target="y")
+        >>> study.judge(study.build_scores(sizes=[1, 2]), select=True).name
         'top_2'
         """
-        if weights is not None and (sizes or export or max_r2):
-            raise ValueError("weights take the place of sizes, max_r2 and export")
-        if rescale and weights is None:
-            raise ValueError("rescale is for given weights; the scores that are built are scaled")
-        if measure not in (None, *MEASURES):
-            raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
-        train = self.training_rows(trait)
-        binary = Response(train.y, train.traits[0]).binary
-        measure = measure or ("auc" if binary and train.groups is None else "r2")
-        if weights is None:
-            counts = [whole_number(size, "a size") for size in sizes or DEFAULT_SIZES]
-            model, recipe = screen_one(train).score(counts, max_r2=max_r2), repr((counts, max_r2))
-            if export is not None:
-                model.write(export)
-        else:
-            model = read_score(weights, train, rescale=rescale)
-            self.budget.files.update(model.files)
-            recipe = repr(Path(weights).expanduser().read_bytes()) + (
-                "" if rescale else " as given"
+        query, *inputs = scores.measured(measure)
+        return self._replayed("score", query, scores.trait, select, *inputs)
+
+    def report(
+        self,
+        scores: Scores,
+        measure: Literal["r2", "auc"] | None = None,
+        *,
+        prevalence: float | None = None,
+        final: bool = False,
+    ) -> tuple[Score, Answers]:
+        """Choose the best score on the holdout, and return it with its `ScoreReport`.
+
+        Parameters
+        ----------
+        scores : Scores
+            From `build_scores`.
+        measure, prevalence : optional
+            As for `ScoreReport`.
+        final : bool
+            Give the report exactly, as `final` does. It needs a reserved shard.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> study = th.Study.create("reported", "cohort.bed", covariates="cohort.cov", reserve=0.2)
+        >>> best, report = study.report(study.build_scores(clump=True), final=True)
+        >>> report.names.tolist()
+        ['R2, covariates', 'R2, score', 'R2, both', 'R2, increment']
+        """
+        if final and self.reserved is None:
+            raise ValueError("a final report needs a reserved shard, and this study has none")
+        measure, best = measure or scores.usual_measure, scores.model.one(0)
+        # What a report refuses, it must refuse before the choice is paid for.
+        ScoreReport(best, measure, prevalence=prevalence).require_suitable(scores.response)
+        if len(scores.model.names) > 1:
+            choice = self.judge(scores, measure, select=True)
+            assert isinstance(choice, Choice)
+            best = scores.model.one(choice.index or 0)
+        query = ScoreReport(best, measure, prevalence=prevalence)
+        return best, (self.final if final else self.query)(query, trait=scores.trait)
+
+    def write_scores(self, score: Score, path: PathLike) -> None:
+        """Write the scores of the people on every side, as `Score.write_scores` does.
+
+        Parameters
+        ----------
+        score : Score
+            Such as `report` returns.
+        path : path
+            Commas for .csv, and else tabs.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> study = th.Study.create("people", "cohort.bed")
+        >>> study.write_scores(study.build_scores().model, "scores.tsv")
+        """
+        tables = [score.table_of(side) for side in self._sides if side is not None]
+        # Of two cohorts, only one may have FIDs.
+        titles = max(tables, key=len)
+        columns = {
+            title: np.concatenate(
+                [own.get(title, np.full(len(own[score.names[0]]), "0")) for own in tables]
             )
-        if model.covariates is not None and measure == "auc":
-            model.drop_covariates(train)
-            recipe += " alone"
-        elif model.covariates is not None:
-            model.names = [f"{name} + covariates" for name in model.names]
-        return self._replayed("score", MEASURES[measure](model), trait, select, measure, recipe)
+            for title in titles
+        }
+        write_table(path, columns, (*self.budget.files, *score.files))
 
     def validate(
         self, model: Regression, *, trait: str | None = None, select: bool = False

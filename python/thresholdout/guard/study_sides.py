@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.matching import match
 from ..data.overlap import Sketch
 from ..data.splitting import HOLDOUT, RESERVED, TRAINING
 from ..support.arrays import Flags
@@ -28,6 +29,23 @@ class Sides(NamedTuple):
 
 
 def deal(data: Dataset, file: StudyFile, *, by_account: bool = True) -> Sides:
+    """Return the sides of a study whose first files hold `data`, with the training set filtered."""
+    if file.cohort is None:
+        sides = _split(data, file, by_account=by_account)
+    else:
+        sides = _split(file.cohort.read(), file, by_account=by_account)._replace(train=data)
+    if (train := sides.train) is None:
+        return sides
+    if file.cohort is not None and train.variants.sites and sides.holdout.variants.sites:
+        # So that the leads of loci and scores are variants that the holdout can test.
+        matching = match(train.variants, sides.holdout.variants)
+        matching.require_enough("the holdout")
+        checks = {f"{why} in the second cohort": matching.skipped != why for why in matching.counts}
+        train = train.keep_columns(checks)
+    return sides._replace(train=train.filter(**file.filters))
+
+
+def _split(data: Dataset, file: StudyFile, *, by_account: bool) -> Sides:
     """Split by the study's shares. `by_account`, those whom a ledger knows keep their side."""
     has_training, sides = file.share < 1, np.full(data.samples.origin.count, HOLDOUT)
     if has_training:

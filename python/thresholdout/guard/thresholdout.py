@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.matching import Matching
 from ..mechanisms.reports import Measured
 from ..mechanisms.thresholdout import Settings
 from ..models.predictions import Predictions
 from ..queries import private
 from ..queries.base import MeanQuery, Payload, Query
 from ..queries.measure import Measure, Trial
+from ..queries.replication import screen_columns
 from ..queries.rows import Function, as_query
 from ..stats.screen import Screen
 from ..support.arrays import Floats
@@ -19,6 +21,7 @@ from ..support.text import counted
 from .budget import Budget, current_user
 from .choice import Choice
 from .custodian import Custodian, Trait
+from .replication import Replication
 from .results import Answers, Confirmation
 
 
@@ -30,7 +33,8 @@ class Thresholdout:
     Parameters
     ----------
     train, holdout : Dataset
-        As from `Dataset.split`. To judge models or `Predictions` alone, `train` may be None.
+        As from `Dataset.split`; or two cohorts, whose variants are matched by position and alleles.
+        To judge models or `Predictions` alone, `train` may be None.
     budget : Budget, optional
         The account to charge; by default a new one in memory, of 100 overfits.
     threshold, noise, step : float, optional
@@ -99,6 +103,11 @@ class Thresholdout:
     def traits(self) -> list[str]:
         """The names of the targets."""
         return self._custodian.traits
+
+    @property
+    def matching(self) -> Matching | None:
+        """For a holdout from another file of genotypes, which training variants it has."""
+        return self._custodian.matching
 
     @property
     def holdout_rows(self) -> int:
@@ -317,10 +326,58 @@ class Thresholdout:
             np.arange(len(verdicts)), subject.names(), verdicts, None, self.budget.files
         )
 
+    def replicate(self, columns: Any, *, trait: Trait = None) -> Replication:
+        """Confirm columns, and give the holdout's effect, standard error and p for each.
+
+        The figures cost about 55 nats a column, and 80 for a binary trait, and no overfits. That
+        leaves later intervals too wide to use, except on the library's own scores. It does not
+        touch later confirmations of columns. Judge other models first, or on a reserved shard.
+
+        Parameters
+        ----------
+        columns : Screen, names or numbers
+            Such as `found.clump()`. A column's figures return for nothing if it is asked again.
+        trait : str or int, optional
+            As for `query`.
+
+        Returns
+        -------
+        Replication
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> train, holdout = th.simulate().split()
+        >>> table = th.Thresholdout(train, holdout).replicate(th.screen(train).bonferroni())
+        >>> table.effect.round().tolist(), table.confirmed.tolist()
+        ([1.0, 1.0], [True, True])
+        """
+        if isinstance(columns, Query) or callable(columns):
+            raise TypeError(
+                "replicate takes columns, such as found.clump(); for a model, use query"
+            )
+        trait, custodian = self._trait_of(columns, trait), self._custodian
+        train = custodian.training(trait)
+        index = train.design.variants.resolve(columns)
+        # A screen needs a column, so an empty list selects none of a screen of the first.
+        distinct, places = np.unique(index, return_inverse=True)
+        training = screen_columns(train, distinct if len(index) else np.arange(1)).select(places)
+        confirmed = self._confirm_columns(columns, trait).confirmed
+        unmatched = (
+            np.full(len(index), "") if self.matching is None else self.matching.skipped[index]
+        )
+        figures, rows = custodian.replicate(index, trait), len(custodian.context(trait).roll)
+        return Replication(index, training, confirmed, figures, rows, unmatched, self.budget.files)
+
+    def _trait_of(self, chosen: Any, trait: Trait) -> Trait:
+        is_implied = isinstance(chosen, Screen) and trait is None and len(self.train.traits) > 1
+        return chosen.trait if is_implied else trait
+
     def _confirm_columns(self, chosen: Any, trait: Trait) -> Confirmation:
-        screen = chosen if isinstance(chosen, Screen) else None
-        if screen is not None and trait is None and len(self.train.traits) > 1:
-            trait = screen.trait
+        screen, trait = (
+            chosen if isinstance(chosen, Screen) else None,
+            self._trait_of(chosen, trait),
+        )
         train = self._custodian.training(trait)
         variants = train.design.variants
         columns = variants.resolve(chosen)
@@ -357,7 +414,8 @@ class Thresholdout:
     def __repr__(self) -> str:
         """Tell the holdout's size, and what has been spent."""
         rows = counted(self.holdout_rows, "holdout row") if self.is_open else "no data"
-        return f"Thresholdout({rows}, {self.budget!r})"
+        matching = f"\n  {self.matching}" if self.is_open and self.matching else ""
+        return f"Thresholdout({rows}, {self.budget!r}){matching}"
 
 
 def _settings(budget: Budget, threshold: Any, noise: Any, step: Any, seed: Any) -> Settings:

@@ -1,15 +1,16 @@
-"""Stored verdicts on columns.
+"""Stored verdicts on columns, and their figures.
 
-Each column is tested once, and its verdict then returns for nothing.
+Each column is tested once, and what was released then returns for nothing.
 """
 
+from operator import gt
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.names import REPEATED
 from ..data.preprocessor import Encoded
-from ..support.arrays import Flags, Indices
+from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.hashing import digest
 from ..support.text import counted, listed
@@ -37,16 +38,16 @@ class Verdicts:
         """The digest that these verdicts are stored under."""
         return digest(*(digests.analysis for _, digests in self._sides))
 
+    def flipped(self, columns: Indices) -> Flags:
+        """Tell where the ledger counts the other allele. Tools swap them, so it goes by order."""
+        sites = self._variants.sites
+        return np.array([bool(sites and gt(*sites.alleles(at))) for at in columns], bool)
+
     def keys(self, columns: Indices) -> list[Key]:
         """Return the keys of distinct columns."""
         if not len(columns):
             return []
-        variants, sites = self._variants, self._variants.sites
-        # Tools swap the counted allele freely, so the one that sorts first is always the one
-        # hashed.
-        flipped = np.array(
-            [bool(sites and sites.alleles(at)[0] > sites.alleles(at)[1]) for at in columns]
-        )
+        variants, flipped = self._variants, self.flipped(columns)
         trained, held = (
             digests.hash_columns(rows.design.select(columns).flipped(flipped)).tolist()
             for rows, digests in self._sides
@@ -86,3 +87,20 @@ class Verdicts:
         rows = [(self.analysis, key.variant, key.cells, key.cells in hits) for key in set(keys)]
         ledger.execute_many("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", rows)
         return {key.cells: key.cells in hits for key in keys}
+
+    def load_figures(self, ledger: Transaction, count: int) -> dict[str, Floats]:
+        """Return the `count` figures of each replicated column, by the hash of its cells."""
+        rows = ledger.execute(
+            "SELECT cells, figures FROM figures WHERE analysis = ?", self.analysis
+        )
+        blobs = dict(rows)
+        if not all(isinstance(blob, bytes) and len(blob) == 8 * count for blob in blobs.values()):
+            raise ledger.damaged()
+        return {cells: np.frombuffer(blob, "<f8") for cells, blob in blobs.items()}
+
+    def add_figures(self, ledger: Transaction, keys: list[Key], lines: Floats) -> dict[str, Floats]:
+        """Store a line of figures for each column, and return them as `load_figures` does."""
+        known = {key.cells: line for key, line in zip(keys, lines.astype("<f8"), strict=True)}
+        rows = [(self.analysis, cells, line.tobytes()) for cells, line in known.items()]
+        ledger.execute_many("INSERT INTO figures VALUES (?, ?, ?)", rows)
+        return known

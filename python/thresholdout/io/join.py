@@ -101,6 +101,12 @@ def family_first(ids: Table) -> Table:
 
 def match(own: Table, other: Table, path: Path | str) -> Indices:
     """Return, for each of the data's rows, its row in the other file, or -1."""
+    if (len(own.names), len(other.names)) == (1, 2):
+        # plink2 names the people of a VCF or a BGEN so.
+        family, person = (as_text(other[name]) for name in other.names)
+        pasted = family + "_" + person
+        if np.isin(pasted, own.joined()).any():
+            other = Table.of_columns({"id": pasted})
     if len(own.names) != len(other.names):
         own, other = (
             ids.select([n for n in ids.names if plain_title(n) not in FAMILY][-1:])

@@ -1,10 +1,10 @@
-"""Files that list columns of the data: shortlists, and the weights of scores."""
+"""Files that list columns of the data, or people."""
 
 import os
 import re
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,34 +12,30 @@ import numpy as np
 
 from ..data.names import REPEATED
 from ..data.table import Table
-from ..data.variants import UNSEEN_ALLELES, Variants
-from ..support.arrays import Floats, Indices
-from ..support.text import counted, listed
-from .dialect import has_words_over_numbers
+from ..data.variants import Sites, Variants
+from ..support.arrays import Array, Indices
+from .dialect import IsData, has_words_over_numbers
 from .join import plain_title
 from .source import Layout
 from .tables import WORKBOOKS, naming, sheet_as_text
-from .text import ROW_NAMES, parse, read_text
+from .text import parse, read_text
 from .words import figure, is_numeric
 from .write import unescaped
 
-# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL, REGENIE and SAIGE; best
-# first. A table that has only REF and ALT gives the effect of ALT.
+# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL, REGENIE, SAIGE and LDpred;
+# best first. A table that has only REF and ALT gives the effect of ALT.
 HEADERS = {
-    "name": "name id snp rsid variant variant_id markername markerid snpid marker snps hits",
-    "allele": "effect_allele a1 ea allele allele1 tested_allele risk_allele alt",
-    "other_allele": "other_allele a2 omitted nea allele2 allele0 non_effect_allele ref",
-    "chromosome": "chromosome chrom chr chr_name",
-    "position": "position pos bp chr_position base_pair_location genpos",
+    "name": "name id snp rsid variant variant_id markername markerid snpid marker snps hits sid "
+    "hm_rsid",
+    "allele": "effect_allele a1 ea allele allele1 tested_allele risk_allele nt1 alt",
+    "other_allele": "other_allele a2 omitted nea allele2 allele0 non_effect_allele nt2 a0 ref",
+    "chromosome": "hm_chr chromosome chrom chr chr_name",
+    "position": "hm_pos position pos bp chr_position base_pair_location genpos",
 }
-EFFECTS = ("effect_weight", "beta", "effect", "b", "log_odds", "logor", "log(or)", "weight")
-ODDS_RATIOS = ("or", "odds_ratio", "hr", "hazard_ratio")
-STATISTIC = re.compile(
-    r"(.*[_.])?(se|p|n|t|z|f|af|eaf|maf|freq|frequency|ct|stat)|stderr|standard_error|p.?val.*"
-    r"|log10.?p|info|r2|[lu]95|ci_.*|nmiss|chisq|cm|index|mean|missing|confirmed"
-    r"|a[cf]_allele2"
-)
 ALLELE = re.compile(r"[ACGT]+", re.IGNORECASE)
+# A name that spells a site, such as 1:1234:A:G.
+SITE = re.compile(r"(\w+?)[:_](\d+)(?:[:_]([ACGT]+)[:_]([ACGT]+))?(?:_b\d+)?", re.IGNORECASE)
+Fields = dict[str, int]
 
 
 class Listing(NamedTuple):
@@ -48,6 +44,32 @@ class Listing(NamedTuple):
     path: Path
     names: list[str]
     sites: dict[str, list[str]]  # whichever fields of `Sites` the file has
+
+    @staticmethod
+    def of(path: Path, table: Table, fields: Fields) -> "Listing":
+        """Take some text columns of a table. A line that has no name is named by its site."""
+        cells = {field: table[table.names[at]].tolist() for field, at in fields.items()}
+        names = [unescaped(name) for name in cells.pop("name", [""] * len(table))]
+        if {"chromosome", "position"} <= cells.keys():
+            lines = zip(names, cells["chromosome"], cells["position"], strict=True)
+            names = [name or f"{chromosome}:{position}" for name, chromosome, position in lines]
+        return Listing(path, names, cells)
+
+    @staticmethod
+    def joined(parts: "Sequence[Listing]") -> "Listing":
+        """Put the lines of files with the same fields one after another."""
+        sites = {
+            field: [own for part in parts for own in part.sites[field]] for field in parts[0].sites
+        }
+        return Listing(parts[0].path, [name for part in parts for name in part.names], sites)
+
+    def variants(self) -> Variants:
+        """Return the lines as variants, with what their fields and names tell of their sites."""
+        if "allele" not in self.sites:
+            return Variants(len(self.names), self.names)
+        fields = (self.sites.get(field, [""] * len(self.names)) for field in Sites._fields)
+        sites = zip(*map(_site, self.names, *fields), strict=True)
+        return Variants(len(self.names), self.names, Sites(*sites))
 
     def locate(self, variants: Variants) -> Indices:
         """Return each line's column, or -1. Its site tells apart variants that share a name."""
@@ -75,24 +97,6 @@ class Listing(NamedTuple):
             columns[line] = fitting[0] if fitting else -1
         return columns
 
-    def sign(self, line: int, alleles: tuple[str, str]) -> int:
-        """Return 1 if a line's allele is the first of a variant's, and -1 if it is the second."""
-        given = [
-            self.sites[field][line].upper()
-            for field in ("allele", "other_allele")
-            if field in self.sites
-        ]
-        # An allele that nobody in the data carries is unnamed there, and may be any.
-        new = ({given[0]} | {*filter(ALLELE.fullmatch, given)}) - {*alleles}
-        if len(new) > sum(allele in UNSEEN_ALLELES for allele in alleles):
-            raise ValueError(
-                f"{self.path}: {self.names[line]} has the alleles {listed(alleles)}, not "
-                f"{listed(given)}"
-            )
-        if given[0] in alleles:
-            return 1 if given[0] == alleles[0] else -1
-        return 1 if alleles[0] in UNSEEN_ALLELES else -1
-
     def _fits(self, line: int, variants: Variants, column: int) -> bool:
         if (sites := variants.sites) is None:
             return True
@@ -103,24 +107,63 @@ class Listing(NamedTuple):
         return same and alleles <= set(sites.alleles(column))
 
 
-def _fields(header: Sequence[str]) -> dict[str, int]:
+def _site(name: str, chromosome: str, position: str, allele: str, other: str) -> tuple[str, ...]:
+    other = "" if other == allele or "," in other else other  # plink2's A1 may be its REF.
+    if not position and (spelled := SITE.fullmatch(name)):
+        chromosome, position, *alleles = spelled.groups()
+        other = other or (alleles[alleles[0] == allele] if allele in alleles else "")
+    number = figure(position)
+    return chromosome or "0", f"{number:.0f}" if abs(number) < 1e18 else "0", allele, other
+
+
+def find_fields(header: Sequence[str], wanted: Iterable[str] = HEADERS) -> Fields:
     """Find the columns that say which variant a line is about."""
     plain, found = list(map(plain_title, header)), {}
-    for field, titles in HEADERS.items():
-        if title := next((title for title in titles.split() if title in plain), None):
+    for field in wanted:
+        if title := next((title for title in HEADERS[field].split() if title in plain), None):
             found[field] = plain.index(title)
-    if {"af_allele2", "allele1", "allele2"} <= set(plain):  # SAIGE counts the second.
+    if "allele" in found and {"af_allele2", "allele1", "allele2"} <= set(
+        plain
+    ):  # SAIGE counts the second.
         found |= {"allele": plain.index("allele2"), "other_allele": plain.index("allele1")}
     return found
 
 
 def _is_data(first: list[str], below: list[list[str]]) -> bool:
     # R and pandas leave the cell above their row names empty.
-    has_title = "name" in _fields(first) or not first[0]
+    has_title = {"name", "position"} & find_fields(first).keys() or not first[0]
     return not has_title and not has_words_over_numbers(first, below)
 
 
-def _read(path: Path, labels: Callable[[list[str]], list[int]]) -> tuple[Table, bool]:
+def read_table(
+    path: Path, fields: Callable[[list[str], list[str]], Fields]
+) -> tuple[Table, Fields]:
+    """Read a list. From its header and first line, `fields` picks the columns that stay text."""
+    first: list[str] = []
+
+    def is_data(line: list[str], below: list[list[str]]) -> bool:
+        first[:] = line
+        return _is_data(line, below)
+
+    table, _ = _read(path, lambda header: list(fields(header, first).values()), is_data)
+    return table, fields(table.names, first)
+
+
+def read_cells(path: Path) -> list[Array]:
+    """Return the columns of a file as text. Any header is a line like the others."""
+    if path.suffix.lower() not in WORKBOOKS and not read_text(path).strip():
+        return []
+    table, _ = _read(path, _every_column, lambda *_: True)
+    return [table[name] for name in table.names]
+
+
+def _every_column(header: list[str]) -> list[int]:
+    return list(range(len(header)))
+
+
+def _read(
+    path: Path, labels: Callable[[list[str]], list[int]], is_data: IsData
+) -> tuple[Table, bool]:
     """Return a file's table, and whether it has a header."""
     layout, notes = Layout(text=HEADERS["name"].split()), list[str]()
     text = "" if path.suffix.lower() in WORKBOOKS else read_text(path)
@@ -131,21 +174,16 @@ def _read(path: Path, labels: Callable[[list[str]], list[int]]) -> tuple[Table, 
         text = re.sub(r"(?m)^#(?:[ #].*|[^\t,;]*=.*)$", "", text)
         if text.startswith('"x"\n'):  # R heads a vector so.
             layout = layout._replace(header=True)
-        grid = parse(text, layout, labels, _is_data)
+        grid = parse(text, layout, labels, is_data)
         table = grid.table()
     for note in (*notes, *grid.notes):
         warnings.warn(f"{path}: {note}", stacklevel=4)
     return table, grid.has_header
 
 
-def _listing(path: Path, table: Table, fields: dict[str, int]) -> Listing:
-    cells = {field: table[table.names[at]].tolist() for field, at in fields.items()}
-    return Listing(path, [unescaped(name) for name in cells.pop("name")], cells)
-
-
 def _shortlist(path: Path) -> Listing:
-    table, has_header = _read(path, lambda header: list(range(len(header))))
-    fields = _fields(table.names)
+    table, has_header = _read(path, _every_column, _is_data)
+    fields = find_fields(table.names)
     if "name" not in fields:
         first = [str(table[name][0]) for name in table.names]
         wordy = [at for at, cell in enumerate(first) if not is_numeric(cell)]
@@ -158,7 +196,7 @@ def _shortlist(path: Path) -> Listing:
                 "of names with 'name'"
             )
         fields["name"] = wordy[0] if wordy else 0
-    return _listing(path, table, fields)
+    return Listing.of(path, table, fields)
 
 
 def read_names(path: str | os.PathLike[str]) -> list[str]:
@@ -183,104 +221,21 @@ def read_names(path: str | os.PathLike[str]) -> list[str]:
     return _shortlist(Path(path).expanduser()).names
 
 
-def read_hits(path: Path, variants: Variants) -> Indices:
-    """Return the columns that a file lists, each once."""
+def read_listing(path: Path, variants: Variants) -> Listing:
+    """Read a list of columns in any layout."""
     text = "" if path.suffix.lower() in WORKBOOKS else read_text(path)
     # Whole lines come first, since a name may have spaces or commas in it.
     for gap in (r"\n", r"[\s,;]"):
         names = list(filter(None, map(str.strip, re.split(gap, text))))
         if names and all(name in variants.places for name in names):
-            listing = Listing(path, names, {})
-            break
-    else:
-        listing = _shortlist(path)
+            return Listing(path, names, {})
+    return _shortlist(path)
+
+
+def read_hits(path: Path, variants: Variants) -> Indices:
+    """Return the columns that a file lists, each once."""
+    listing = read_listing(path, variants)
     columns = listing.locate(variants)
     for line in np.flatnonzero(columns < 0).tolist():
         columns[line] = variants.find(listing.names[line])
     return np.array(list(dict.fromkeys(columns.tolist())), np.int64)
-
-
-class Weights(NamedTuple):
-    """Scores over the columns of some data."""
-
-    columns: Indices
-    weights: Floats  # one column a score
-    scores: list[str]
-
-
-def read_weights(path: Path, variants: Variants) -> Weights:
-    """Read a name, for genotypes an allele, and weights on each line. Count the data's allele."""
-
-    def fields(header: list[str]) -> dict[str, int]:
-        found = {"name": int(header[0] == ROW_NAMES and len(header) > 2), **_fields(header)}
-        if variants.sites and found["name"] + 2 < len(header):
-            found.setdefault("allele", found["name"] + 1)
-        return found
-
-    table, _ = _read(path, lambda header: list(fields(header).values()))
-    if "TEST" in table.text and "ADD" in table["TEST"]:  # plink2 has a line for each covariate too.
-        table = table.at(np.flatnonzero(table["TEST"] == "ADD"))
-    listing = _listing(path, table, own := fields(table.names))
-    scores, weights = _weights(
-        table.without([ROW_NAMES, *(table.names[at] for at in own.values())]), path
-    )
-    if ("allele" in own) != bool(variants.sites):
-        raise ValueError(
-            f"{path} must have a name, {'an allele, ' * bool(variants.sites)}and then weights on "
-            f"each line, since the data has {'' if variants.sites else 'no '}alleles"
-        )
-    columns = listing.locate(variants)
-    found = np.flatnonzero(columns >= 0)
-    if not len(found):
-        raise ValueError(f"none of the names in {path} is in the data: {listed(listing.names, 3)}")
-    if twice := [
-        variants[at] for at, count in Counter(columns[found].tolist()).items() if count > 1
-    ]:
-        raise ValueError(f"{path} lists {listed(twice, 3)} more than once; remove the duplicates")
-    if absent := len(columns) - len(found):
-        warnings.warn(
-            f"left out {absent:,} of the names in {path}, which are not in the data", stacklevel=3
-        )
-    if blank := int(np.isnan(weights[found]).sum()):
-        warnings.warn(f"took {counted(blank, 'missing weight')} in {path} for 0", stacklevel=3)
-    if sites := variants.sites:
-        signs = [listing.sign(line, sites.alleles(columns[line])) for line in found.tolist()]
-        weights[found] *= np.array(signs)[:, None]
-    return Weights(columns[found], np.where(np.isnan(weights), 0, weights)[found], scores)
-
-
-def _weights(table: Table, path: Path) -> tuple[list[str], Floats]:
-    """Pick the weights. A table of association results has them among its other statistics."""
-    plain = {plain_title(name): name for name in table.numeric}
-    others = [name for title, name in plain.items() if not STATISTIC.fullmatch(title)]
-    has_statistics = len(others) < len(plain) or bool(table.text)
-    effects = [plain[title] for title in (*EFFECTS, *ODDS_RATIOS) if title in plain][:1]
-    # Several traits side by side have headers like BETA_LDL and SE_LDL.
-    effects = effects or [name for name in others if plain_title(name).startswith("beta_")]
-    effects = effects or [name for name in others if _is_ratio(name)]
-    has_errors = any(title.startswith(("se_", "p_")) for title in plain)
-    if effects and (has_statistics or has_errors or any(map(_is_ratio, plain))):
-        chosen = effects
-    elif others and (not has_statistics or (len(others) == 1 and not table.text)):
-        chosen = others
-        if left := table.without(chosen).names:
-            warnings.warn(f"{path}: took {listed(left)} for statistics, not weights", stacklevel=4)
-    else:
-        raise ValueError(
-            f"{path} must have a name, for genotypes an allele, and then only weights on each "
-            f"line, or a column headed BETA or OR; its other columns are {listed(table.names)}"
-        )
-    weights = np.array(table.select(chosen).numbers, np.float64)
-    if np.isinf(weights).any():
-        raise ValueError(f"{path} has an infinite weight")
-    if not _is_ratio(chosen[0]):
-        return chosen, weights
-    if (weights <= 0).any():
-        raise ValueError(
-            f"{path}: {chosen[0]} must be positive; if it is a logarithm, head it BETA"
-        )
-    return [f"ln({name})" for name in chosen], np.log(weights)
-
-
-def _is_ratio(name: str) -> bool:
-    return plain_title(name) in ODDS_RATIOS or bool(re.match(r"or_[a-z]", plain_title(name)))

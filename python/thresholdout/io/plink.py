@@ -9,13 +9,15 @@ from typing import BinaryIO
 import numpy as np
 
 from ..data.response import case_label
+from ..data.samples import FEMALE, MALE
 from ..data.table import Table
-from ..data.variants import Sites, Variants
+from ..data.variants import Sites
 from ..data.vectors import as_numbers, to_number
-from ..matrix.sources import BedFiles
+from ..matrix.genotypes import mapped
 from ..support.arrays import Array, Floats
 from ..support.text import counted
-from .source import Layout, Source
+from .fileset import Fileset, sibling
+from .source import Layout
 from .text import read_text
 from .words import is_numeric
 
@@ -31,43 +33,20 @@ REACH = 3
 WHOLE_NUMBERS = re.compile(r"(?:-?[0-9]{1,18}\n)*+")
 
 
-def read_fileset(paths: list[Path], layout: Layout) -> Source:
-    """Read a fileset. Several, such as one a chromosome, must list the same people in one order."""
-    if layout.transposed:
-        raise ValueError("a .bed has its own layout, so leave out samples=")
-    fams = [sibling(path, ".fam") for path in paths]
-    people = _columns(fams[0])
-    counts, bim = {}, [list[str]() for _ in range(FIELDS)]
-    for path, fam in zip(paths, fams, strict=True):
-        if fam != fams[0] and _columns(fam)[:2] != people[:2]:
-            raise ValueError(
-                f"{fam} does not list the same people, in the same order, as {fams[0]}"
-            )
-        own = _columns(sibling(path, ".bim"))
-        own[3] = _positions(own[3], sibling(path, ".bim"))
-        counts[path] = len(own[0])
-        _check_bed(path, len(people[0]), len(own[0]))
-        for column, more in zip(bim, own, strict=True):
-            column += more
-    fam_table = Table.of_columns(
-        {
-            name: np.array(people[at], dtype=str)
-            for name, at in (("FID", 0), ("IID", 1), ("sex", 4), ("phenotype", 5))
-        }
-    )
-    variants = Variants(
-        len(bim[1]),
-        bim[1],
-        Sites(chromosome=bim[0], position=bim[3], allele=bim[4], other_allele=bim[5]),
-    )
-    return Source(
-        BedFiles(len(people[0]), counts), fam_table.select(["FID", "IID"]), variants, fam_table
-    )
+def read_bed(path: Path, layout: Layout) -> Fileset:
+    """Read a .bed with its .bim and .fam."""
+    people, bim = read_fam(layout.sample_file or sibling(path, ".fam")), sibling(path, ".bim")
+    chromosomes, names, _, positions, alleles, others = _columns(bim)
+    sites = Sites(chromosomes, _positions(positions, bim), alleles, others)
+    _check_bed(path, len(people), len(names))
+    return Fileset(people, names, sites, mapped(path, len(MAGIC), (len(people), len(names))))
 
 
-def sibling(bed: Path, suffix: str) -> Path:
-    """Return the path of a fileset's .bim or .fam."""
-    return bed.with_suffix(suffix.upper() if bed.suffix.isupper() else suffix)
+def read_fam(path: Path) -> Table:
+    """Read the people of a .fam."""
+    fields = _columns(path)
+    places = {"FID": 0, "IID": 1, "sex": 4, "phenotype": 5}
+    return Table.of_columns({name: np.array(fields[at], str) for name, at in places.items()})
 
 
 def _columns(path: Path) -> list[list[str]]:
@@ -227,6 +206,6 @@ def _cells(mask: Array) -> str:
 
 
 def sex(values: Array) -> Floats:
-    """Code males as 1 and females as 2."""
-    codes = {"1": 1.0, "m": 1.0, "2": 2.0, "f": 2.0}
-    return np.array([codes.get(word.lower(), np.nan) for word in values.tolist()])
+    """Read each sex as a number or a word."""
+    codes = {"1": MALE, "m": MALE, "male": MALE, "2": FEMALE, "f": FEMALE, "female": FEMALE}
+    return np.array([codes.get(word.lower(), np.nan) for word in values.tolist()], float)

@@ -1,6 +1,5 @@
 """`read`: from files to a `Dataset`."""
 
-import glob
 import os
 import re
 from collections import defaultdict
@@ -21,12 +20,13 @@ from ..support.arrays import Array
 from ..support.checks import whole_number
 from ..support.text import listed
 from . import join, plink
-from .formats import load_array, parts, read_source
+from .fileset import phenotypes
+from .formats import PathLike, expand, load_array, parts, read_source
 from .source import Layout, Source
+from .subsets import Listed, Subset
 from .text import ROW_NAMES
 from .words import interpreted, is_numeric, refuse_stray_text
 
-PathLike = str | os.PathLike[str]
 # A name with one of these is taken for a file, so that a missing one is reported as that.
 TABLE_SUFFIXES = re.compile(
     r"\.(csv|tsv|txt|gz|parquet|xlsx|npy|pheno|cov|covar|eigenvec)$", re.IGNORECASE
@@ -54,22 +54,33 @@ def read(
     na_values: str | float | Sequence[str | float] = (),
     sheet: str | None = None,
     plink_codes: bool = True,
+    keep: Listed = None,
+    remove: Listed = None,
+    extract: Listed = None,
+    exclude: Listed = None,
+    chromosomes: Listed = None,
+    regions: Listed = None,
+    exclude_regions: Listed = None,
+    sample_file: PathLike | None = None,
+    cache: PathLike | None = None,
 ) -> Dataset:
-    """Open a .bed, .npy, .csv, .tsv, .xlsx or .parquet file. Text may be gzipped.
+    """Open genotypes (.bed, .pgen, .vcf, .bcf, .bgen), or a .npy, .csv, .tsv, .xlsx or .parquet.
 
-    The result's repr shows all that was skipped or recoded.
+    Text may be gzipped. The result's repr shows all that was skipped or recoded.
 
     Parameters
     ----------
     path : path
-        For .bed, also a list or a pattern, such as one file a chromosome.
+        For genotypes, also a list or a pattern, such as one file a chromosome.
     target, covariates, groups : optional
         Each a column's name, a file or an array; or a list of names and files. A file is joined on
-        its ids. A .bed has the columns "phenotype" (its default target), "sex" and "family".
+        its ids. Genotypes have the columns "phenotype" (the default target), "sex" and "family",
+        and any others of a .psam or a .sample.
     traits : str or list of str, optional
         Which columns of a target file to use; by default all.
     covariate_names : str or list of str, optional
-        Which of the covariates to use; by default all that are not traits.
+        Which of the covariates to use; by default all that are not traits. Here and in `traits`,
+        "PC1-PC10" names a run of columns.
     ids : str, optional
         The column that names the rows, in each file that has it. By default ID, IID or sample.
     drop : list of str
@@ -91,8 +102,21 @@ def read(
     sheet : str, optional
         The sheet of a workbook; by default the first that holds numbers.
     plink_codes : bool
-        Beside a .bed, whether -9 is missing, and a trait of only 0, 1 and 2 is missing, control
+        Beside genotypes, whether -9 is missing, and a trait of only 0, 1 and 2 is missing, control
         and case.
+    keep, remove : path or list of ids, optional
+        The people to keep, and those to leave out. A file has an IID, or an FID and an IID, a line.
+    extract, exclude : path or list of names, optional
+        The variants to keep, and those to leave out.
+    chromosomes : str or list, optional
+        Those to keep, such as "1-22" or ["6", "X"].
+    regions, exclude_regions : str, list or path, optional
+        Those to keep, and those to leave out, such as "6:25000000-35000000" or "6:25-35Mb". A file
+        has a chromosome, a start and an end on each line.
+    sample_file : path, optional
+        The .fam, .psam or .sample, if it does not lie beside the genotypes under their name.
+    cache : path, optional
+        The folder in which to keep a converted VCF, BCF or BGEN; by default the file's own.
 
     Returns
     -------
@@ -124,12 +148,14 @@ def read(
         decimal=decimal,
         na_values=_na_values(na_values),
         sheet=sheet,
+        sample_file=None if sample_file is None else Path(sample_file).expanduser(),
+        cache=None if cache is None else Path(cache).expanduser(),
     )
     joiner = _Joiner(expand(path), layout, plink_codes=plink_codes)
     source = joiner.source
-    if target is None and source.pedigree:
-        phenotype, _ = plink.decoded(source.pedigree["phenotype"], trait=True)
-        target = "phenotype" if is_present(phenotype).any() else None
+    if target is None and source.pedigree and (own := phenotypes(source.pedigree)):
+        first, _ = plink.decoded(source.pedigree[own[0]], trait=True)
+        target = own if traits is not None else own[0] if is_present(first).any() else None
     y, adjusted = joiner.role(target, "target"), joiner.role(covariates, "covariates")
     grouped = joiner.role(groups, "groups")
     if traits is not None:
@@ -137,19 +163,19 @@ def read(
             raise ValueError(
                 "traits= chooses among the columns of a target file, and there is none"
             )
-        y = y.select([y.find(name) for name in _as_list(traits)])
+        y = y.select(y.find_all(_as_list(traits)))
     elif isinstance(y, Table) and 0 < len(empty := y.empty()) < len(y.names):
         joiner.notes.append(f"skipped traits that have no value: {listed(empty)}")
         y = y.without(empty)
     if isinstance(y, Table):
         _refuse_stray_labels(y, layout)
     if isinstance(adjusted, Table) and covariate_names is not None:
-        adjusted = adjusted.select([adjusted.find(name) for name in _as_list(covariate_names)])
+        adjusted = adjusted.select(adjusted.find_all(_as_list(covariate_names)))
     elif isinstance(adjusted, Table) and traits is not None:
         adjusted = adjusted.without(y.names)
     X = source.values
     if isinstance(X, Table):
-        X = X.without(joiner.used | {X.find(name) for name in _as_list(drop)})
+        X = X.without(joiner.used | set(X.find_all(_as_list(drop))))
     elif drop:
         raise ValueError("drop= is for tables")
     data = Dataset(
@@ -161,7 +187,7 @@ def read(
         ids=source.ids,
         missing=missing,
     )
-    if source.pedigree:
+    if source.pedigree and "sex" in source.pedigree:
         sexes = plink.sex(source.pedigree["sex"])[data.rows]
         data = data.replace(samples=replace(data.samples, sexes=sexes))
     kept = {"target": y, "covariates": adjusted, "groups": grouped}
@@ -170,8 +196,10 @@ def read(
         for (role, name), changes in joiner.recoded.items()
         if changes and name in kept[role]
     ]
-    files = tuple(part.resolve() for file in joiner.files for part in parts(file))
-    return data.replace(unmatched=joiner.unmatched, notes=list(dict.fromkeys(notes)), files=files)
+    opened = [*joiner.files, *filter(None, [layout.sample_file])]
+    files = tuple(part.resolve() for file in opened for part in parts(file))
+    data = data.replace(unmatched=joiner.unmatched, notes=list(dict.fromkeys(notes)), files=files)
+    return Subset(keep, remove, extract, exclude, chromosomes, regions, exclude_regions).of(data)
 
 
 def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
@@ -210,24 +238,6 @@ def read_labels(path: PathLike, target: Any = None, **options: Any) -> Dataset:
     options["ids"] = layout.ids
     data = read(path, target or names[0], **options)
     return data if data.shape[1] else data.replace(features=None)
-
-
-def expand(path: PathLike | Sequence[PathLike]) -> list[Path]:
-    """Return the files that a path, a PLINK prefix, a pattern or a list of them names."""
-    paths: list[Path] = []
-    for given in map(os.path.expanduser, [path] if isinstance(path, str | os.PathLike) else path):
-        found = [name for name in (given, given + ".bed") if os.path.isfile(name)][:1] or sorted(
-            filter(os.path.isfile, glob.glob(given)),
-            key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name),
-        )
-        if not found:
-            raise FileNotFoundError(f"there is no file {given}")
-        paths += map(Path, found)
-    if len(paths) != 1 and (
-        {path.suffix.lower() for path in paths} != {".bed"} or len(set(paths)) < len(paths)
-    ):
-        raise ValueError("give one file, or several different .bed files")
-    return paths
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:
@@ -293,15 +303,7 @@ class _Joiner:
 
     def column(self, name: str, role: str) -> Any:
         if self.pedigree:
-            match name.lower():
-                case "phenotype":
-                    cells = self._decoded(self.pedigree["phenotype"], name, role, trait=True)
-                    return self._as_status(cells, name, role)
-                case "sex":
-                    return plink.sex(self.pedigree["sex"])
-                case "family" | "fid":
-                    return self.pedigree["FID"]
-            raise ValueError(f"{name!r} is not a file, or one of 'phenotype', 'sex' and 'family'")
+            return self._of_pedigree(self.pedigree, name, role)
         if self.ids and name.casefold() in map(str.casefold, self.ids.names):
             return self.ids[self.ids.find(name)]
         if not isinstance(self.values, Table):
@@ -310,6 +312,25 @@ class _Joiner:
         if own in self.source.repeated:
             raise ValueError(f"{self.path}: more than one column is named {own!r}")
         return self._as_status(self.values[own].copy(), name, role)
+
+    def _of_pedigree(self, people: Table, name: str, role: str) -> Any:
+        own = phenotypes(people)
+        titles = {"phenotype": own[0] if own else "", "sex": "sex", "family": "FID", "fid": "FID"}
+        titles |= {title.lower(): title for title in own}
+        if (title := titles.get(name.lower(), "")) not in people:
+            offered = [word for word, title in titles.items() if title in people and word != "fid"]
+            raise ValueError(
+                f"{name!r} is not a file"
+                + (
+                    f", or one of {listed(offered)}"
+                    if offered
+                    else f", and {self.path} has only ids"
+                )
+            )
+        if title not in own:
+            return plink.sex(people[title]) if title == "sex" else people[title]
+        cells = self._decoded(people[title], name, role, trait=role == "target" or title == own[0])
+        return self._as_status(cells, name, role)
 
     def _decoded(self, cells: Array, name: str, role: str, *, trait: bool) -> Array:
         if not self.plink_codes:
@@ -346,12 +367,17 @@ class _Joiner:
             more = (
                 self._joined(Path(item).expanduser(), role)
                 if is_file and not is_column
-                else {item: self.column(item, role)}
+                else {name: self.column(name, role) for name in self._run(item)}
             )
             if twice := columns.keys() & more.keys():
                 raise ValueError(f"{role} names {listed(sorted(twice))} twice")
             columns |= more
         return Table.of_columns(columns) if columns else None
+
+    def _run(self, name: str) -> list[str]:
+        """Return the main file's columns that a name such as "PC1-PC10" spans, or that name."""
+        table = self.pedigree or self.values
+        return (table.span(name) if isinstance(table, Table) else []) or [name]
 
     def _joined(self, path: Path, role: str) -> dict[str, Any]:
         if path.suffix.lower() == ".npy":

@@ -1,6 +1,7 @@
 """What every reader is told, and what it gives."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.table import Table
@@ -22,7 +23,9 @@ class Layout(NamedTuple):
     joined: bool = False  # whether this is a file of targets, covariates or groups
     presumed_header: bool | None = None  # for a file that leaves it in doubt
     people: Collection[str] = ()  # the ids of the data that it is joined to
-    plink: bool = False  # whether that is a PLINK fileset
+    plink: bool = False  # whether that is a file of genotypes
+    sample_file: Path | None = None  # the people of genotypes, if they are not beside them
+    cache: Path | None = None  # the folder for converted genotypes, if not their own
 
 
 class Source(NamedTuple):
@@ -31,6 +34,6 @@ class Source(NamedTuple):
     values: Any  # a `Table`, an array or a `Matrix`
     ids: Table | None = None
     variants: Variants | None = None
-    pedigree: Table | None = None  # what a .fam says of each person
+    pedigree: Table | None = None  # what a file of genotypes says of each person
     notes: Sequence[str] = ()  # what was skipped, renamed or recoded
     repeated: Collection[str] = ()  # the names that several columns had

@@ -36,7 +36,7 @@ def read_text_table(paths: list[Path], layout: Layout) -> Source:
     text = read_text(paths[0])
     with naming(paths[0]):
         if text.startswith("##fileformat=VCF"):
-            raise ValueError("it is a VCF; convert it with plink2 --make-bed")
+            raise ValueError("it is a VCF, so its name must end in .vcf or .vcf.gz")
         return _of_text(text, layout)
 
 

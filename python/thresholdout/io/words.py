@@ -10,7 +10,7 @@ import numpy as np
 from ..data.vectors import as_vector, to_number
 from ..support.arrays import Array, Floats
 
-MISSING = ("", "na", "n/a", "nan", "null", ".", "?", "#n/a", "<na>")
+MISSING = ("", "na", "n/a", "nan", "null", ".", "?", "#n/a", "#na", "<na>")
 FLAGS = {"false": 0.0, "true": 1.0}
 # By decimal mark: a number, and what may stand between its thousands.
 GROUPINGS = {".": r"[, '\u00a0\u202f]", ",": r"[. '\u00a0\u202f]"}

@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from ..support.arrays import Floats
+from ..data.dataset import Dataset
+from ..data.vectors import as_text
+from ..support.arrays import Array, Floats
 
+FILESET_PARTS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam", ".bgen", ".bcf", ".vcf")
 STUDY_FILE = "study.json"
 APPLICATION_ID = 0x54484F4C  # of a ledger: "THOL"
 # A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.
@@ -56,7 +59,7 @@ def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise ValueError(f"cannot write {path}: it is also an input, and would be overwritten")
     if path.resolve().name.lower() == STUDY_FILE:
         raise ValueError(f"cannot write {path}: it holds a study, which would be overwritten")
-    if path.suffix.lower() in (".bed", ".bim", ".fam"):
+    if path.suffix.lower() in FILESET_PARTS:
         raise ValueError(f"cannot write {path}: it is part of a fileset, and would be overwritten")
 
 
@@ -67,12 +70,24 @@ def _is_ledger(path: Path) -> bool:
     return header.startswith(b"SQLite format 3\0") and int.from_bytes(header[68:]) == APPLICATION_ID
 
 
+def id_columns(data: Dataset) -> dict[str, Array]:
+    """Return the columns that name some people in a file: FID and IID, an id, or a row number."""
+    if (ids := data.samples.ids) is None:
+        return {"id": data.rows}
+    if ids.individuals is None:
+        return {"IID" if data.features and data.variants.sites else "id": as_text(ids.labels)}
+    pairs = zip(ids.labels.tolist(), ids.individuals.tolist(), strict=True)
+    families = [label.removesuffix(f" {own}") for label, own in pairs]
+    return {"FID": np.array(families), "IID": ids.individuals}
+
+
 def write_table(
     path: str | os.PathLike[str],
     columns: Mapping[str, Any],
     inputs: Iterable[Path] = (),
     *,
     for_plink: bool = False,
+    with_header: bool = True,
 ) -> None:
     """Write with commas for .csv and else tabs, gzipped for .gz, but never over one of `inputs`.
 
@@ -81,13 +96,18 @@ def write_table(
     target = Path(path).expanduser()
     require_writable(target, inputs)
     suffixes = [suffix.lower() for suffix in target.suffixes]
-    separator = ord("," if ".csv" in suffixes[-2:] and not for_plink else "\t")
-    header = _core.write_table([_cells([title], for_plink) for title in columns], separator)
-    body = _core.write_table([_cells(values, for_plink) for values in columns.values()], separator)
+    separator = "," if ".csv" in suffixes[-2:] and not for_plink else "\t"
+    titles = {title: [title] for title in columns if with_header}
+    header, body = (table_body(own, separator, verbatim=for_plink) for own in (titles, columns))
     with replacing(target) as draft:
         draft.write_bytes(
             gzip.compress(header + body, 1) if suffixes[-1:] == [".gz"] else header + body
         )
+
+
+def table_body(columns: Mapping[str, Any], separator: str, *, verbatim: bool) -> bytes:
+    """Return the lines of a table, without its header."""
+    return _core.write_table([_cells(own, verbatim) for own in columns.values()], ord(separator))
 
 
 def _cells(values: Any, verbatim: bool) -> Floats | str:

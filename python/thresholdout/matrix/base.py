@@ -10,15 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from typing_extensions import override
 
-from ..support.arrays import Array, Floats, Hashes, Indices, Rows
-from .block import Block
+from ..support.arrays import Array, Floats, Hashes, Indices, Rows, slices
+from .block import DECODED_CELLS, Block, Calls, Dense
 from .stamps import Stamp
 from .sums import Request, Sums, Variables
 
 Result = TypeVar("Result")
 
-# Told the blocks done and the blocks in all, during each pass.
-progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress", default=None)
+# Told the steps done, and the steps in all if that is known, during each pass.
+progress: ContextVar[Callable[[int, int | None], None] | None] = ContextVar(
+    "progress", default=None
+)
 
 
 class Band(NamedTuple):
@@ -165,6 +167,25 @@ class Matrix(ABC):
             cells[:, place] = np.vstack(parts)
         return cells
 
+    def calls(self, rows: Rows, columns: Indices) -> Calls:
+        """Return one or more columns of genotypes, at two bits a call."""
+        bands, places = self.bands(rows), self._places(columns)
+        height = self.shape[0] if rows is None else len(rows)
+        if len(bands) == 1:
+            strips = {at: own for at, (own, _) in places.items()}
+            found = (part for (part,) in self.run(_calls, _rows_of(bands), strips))
+            parts: list[Any] = [place for _, place in places.values()]
+        else:  # A byte may hold people of two bands.
+            parts = list(slices(len(columns), DECODED_CELLS // height))
+            decoded = (Dense(self.take(rows, columns[part])) for part in parts)
+            found = (block.calls(None, np.arange(block.shape[1])) for block in decoded)
+        if len(parts) == 1:
+            return next(found)
+        codes, exact = np.empty((len(columns), -(-height // 4)), np.uint8), True
+        for part, own in zip(parts, found, strict=True):
+            codes[part], exact = own.codes, exact and own.exact
+        return Calls(codes, exact)
+
     def scores(self, rows: Rows, columns: Indices, weights: Floats, fill: Floats) -> Floats:
         """Return `X[rows, columns] @ weights`, with `fill` for a missing cell. Columns rise."""
         strips = {
@@ -245,6 +266,10 @@ def _missing_grams(block: Block, down: tuple[Rows, Variables], columns: Indices)
 
 def _take(block: Block, rows: Rows, columns: Indices) -> Floats:
     return block.take(rows, columns)
+
+
+def _calls(block: Block, rows: Rows, columns: Indices) -> Calls:
+    return block.calls(rows, columns)
 
 
 def _scores(block: Block, rows: Rows, across: tuple[Indices, Floats, Floats]) -> Floats:

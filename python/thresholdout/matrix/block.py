@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from .. import _core
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows, slices
-from .sums import LINEAR, Request, Sums, Variables
+from .sums import Request, Sums, Variables
 
 # The most cells that are decoded at a time. They take 32 MB, about the last-level cache.
 DECODED_CELLS = 1 << 22
@@ -28,6 +28,13 @@ class View(NamedTuple):
     marker: float | None = None  # a value that means missing, beside NaN
     indices: Array | None = None  # of a sparse block
     starts: Array | None = None  # its index pointers
+
+
+class Calls(NamedTuple):
+    """Hard calls. A dosage that is not within 0.1 of one counts as missing."""
+
+    codes: Array  # a line for each column, as in a .bed
+    exact: bool  # whether every cell was 0, 1, 2 or missing
 
 
 class Block(ABC):
@@ -66,6 +73,10 @@ class Block(ABC):
     def take(self, rows: Rows, columns: Indices) -> Floats:
         """Return decoded cells, with NaN for missing."""
         return _core.take(self.view(), rows, columns).T
+
+    def calls(self, rows: Rows, columns: Indices) -> Calls:
+        """Return genotypes at two bits a call."""
+        return Dense(self.take(rows, columns)).calls(None, np.arange(len(columns)))
 
     def scores(self, rows: Rows, columns: Indices, weights: Floats, fill: Floats) -> Floats:
         """Return `X[rows, columns] @ weights`, with `fill` for a missing cell. Columns rise."""
@@ -163,6 +174,12 @@ class Dense(Block):
         part = Dense(as_native(self._part(rows, columns)), self.marker)
         return part.take(None, np.arange(len(columns)))
 
+    @override
+    def calls(self, rows: Rows, columns: Indices) -> Calls:
+        if is_native(self.array):
+            return Calls(*_core.calls(self.view(), rows, columns))
+        return super().calls(rows, columns)
+
     def _part(self, rows: Rows, columns: Indices) -> Array:
         return self.array[:, columns] if rows is None else self.array[np.ix_(rows, columns)]
 
@@ -191,34 +208,3 @@ class Dense(Block):
         if self.marker is not None and (missing := array == self.marker).any():
             return np.where(missing, np.float32("nan"), array)
         return as_native(array) if hasattr(array, "mask") else array
-
-
-class Genotypes(Block):
-    """Variants of a PLINK .bed file, at two bits a call."""
-
-    def __init__(self, codes: Array, shape: tuple[int, int]) -> None:
-        self.codes = codes
-        self.shape = shape
-
-    @override
-    def view(self) -> View:
-        return View(self.codes, self.shape)
-
-    @override
-    def sums_of(self, rows: Rows, columns: Indices, request: Request) -> Sums:
-        codes = self.codes.reshape(self.shape[1], -1)[columns]
-        return Genotypes(codes, (self.shape[0], len(columns))).sums(rows, request)
-
-    @override
-    def sums(self, rows: Rows, request: Request) -> Sums:
-        """Sum in f64, as a table of hits shows six digits, but for the rough vectors."""
-        leading = request.vectors - request.rough
-        if request.exact or request.weights is None or not request.rough:
-            return super().sums(rows, request._replace(exact=True))
-        if not leading:
-            return super().sums(rows, request)
-        fine = super().sums(rows, request._replace(weights=request.weights[:leading], exact=True))
-        rest = super().sums(rows, request._replace(weights=request.weights[leading:], squared=0))
-        moments = fine.records[:, :LINEAR]
-        parts = [moments, fine.linear, rest.linear, fine.weight, rest.weight, fine.quadratic]
-        return Sums(np.hstack(parts), request.vectors)

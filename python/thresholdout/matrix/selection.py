@@ -1,13 +1,14 @@
-"""A view of some columns of a matrix, each of which may be recoded."""
+"""Views of a matrix's columns: some of them, recoded, or with absent ones among them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
-from ..support.arrays import Array, Floats, Indices, Rows
-from .base import Matrix, edges
-from .block import DECODED_CELLS, Block, Dense
+from ..support.arrays import Array, Flags, Floats, Indices, Rows
+from .base import InMemory, Matrix, edges
+from .block import DECODED_CELLS, Block, Calls, Dense
 from .sums import Request, Sums, Variables
 
 # Decoding a column costs about eight times scanning it where it lies. So a selection of more than
@@ -15,13 +16,13 @@ from .sums import Request, Sums, Variables
 SCANNED_SHARE = 1 / 8
 
 
-class Selection(Matrix):
-    """Distinct columns of `parent`, in any order."""
+class Derived(Matrix):
+    """Columns that are made from those of `parent`. What is not passed on to that is decoded."""
 
-    def __init__(self, parent: Matrix, columns: Indices) -> None:
+    def __init__(self, parent: Matrix, width: int) -> None:
         height = parent.shape[0]
-        super().__init__([0, height], edges(len(columns), DECODED_CELLS // height))
-        self.parent, self.columns = parent, columns
+        super().__init__([0, height], edges(width, DECODED_CELLS // height))
+        self.parent = parent
 
     @property
     @override
@@ -31,6 +32,18 @@ class Selection(Matrix):
     @override
     def block(self, band: int, strip: int) -> Block:
         return Dense(self.take(None, np.arange(*self.column_edges[strip : strip + 2])))
+
+
+class Selection(Derived):
+    """Distinct columns of `parent`, in any order."""
+
+    def __init__(self, parent: Matrix, columns: Indices) -> None:
+        super().__init__(parent, len(columns))
+        self.columns = columns
+
+    @override
+    def calls(self, rows: Rows, columns: Indices) -> Calls:
+        return self.parent.calls(rows, self.columns[columns])
 
     @override
     def sums(self, rows: Rows, request: Request, columns: Indices | None = None) -> Sums:
@@ -79,22 +92,12 @@ class Selection(Matrix):
         return whole
 
 
-class Recoded(Matrix):
+class Recoded(Derived):
     """`offset + factor * cell` for each column of `parent`, as when the other allele is counted."""
 
     def __init__(self, parent: Matrix, offset: Floats, factor: Floats) -> None:
-        height, width = parent.shape
-        super().__init__([0, height], edges(width, DECODED_CELLS // height))
-        self.parent, self.offset, self.factor = parent, offset, factor
-
-    @property
-    @override
-    def holds_cells(self) -> bool:
-        return self.parent.holds_cells
-
-    @override
-    def block(self, band: int, strip: int) -> Block:
-        return Dense(self.take(None, np.arange(*self.column_edges[strip : strip + 2])))
+        super().__init__(parent, parent.shape[1])
+        self.offset, self.factor = offset, factor
 
     @override
     def sums(self, rows: Rows, request: Request, columns: Indices | None = None) -> Sums:
@@ -119,3 +122,47 @@ class Recoded(Matrix):
             rows, columns, weights * factor[:, None], (fill - offset) / factor
         )
         return np.asarray(scores + np.einsum("j,jk", offset, weights))
+
+
+class Padded(Derived):
+    """The columns of `parent` in the places that are `present`. The others have no cell."""
+
+    def __init__(self, parent: Matrix, present: Flags) -> None:
+        super().__init__(parent, len(present))
+        self.present, self.inner = present, np.cumsum(present) - 1
+        self.absent = InMemory([Dense(np.full((parent.shape[0], 1), np.nan))])
+
+    def _joined(self, columns: Indices, run: Callable[[Matrix, Indices, Any], Array]) -> Array:
+        """Return a line for each column. `run` is told which of `columns` its own stand for."""
+        present, first = self.present[columns], np.zeros(1, np.int64)
+        lines = np.repeat(run(self.absent, first, first), len(columns), axis=0)
+        if present.any():
+            lines[present] = run(self.parent, self.inner[columns[present]], present)
+        return lines
+
+    @override
+    def sums(self, rows: Rows, request: Request, columns: Indices | None = None) -> Sums:
+        records = self._joined(
+            np.arange(self.shape[1]) if columns is None else columns,
+            lambda matrix, own, at: matrix.sums(rows, request.for_columns(at), own).records,
+        )
+        sums = Sums(records, request.vectors)
+        if request.centre is not None:
+            sums.centre[:] = request.centre
+        return sums
+
+    @override
+    def missing_grams(self, rows: Rows, columns: Indices, variables: Variables) -> Floats:
+        return self._joined(columns, lambda part, own, _: part.missing_grams(rows, own, variables))
+
+    @override
+    def take(self, rows: Rows, columns: Indices) -> Floats:
+        if not len(columns):
+            return self.absent.take(rows, columns)
+        return self._joined(columns, lambda matrix, own, _: matrix.take(rows, own).T).T
+
+    @override
+    def scores(self, rows: Rows, columns: Indices, weights: Floats, fill: Floats) -> Floats:
+        at = self.present[columns]
+        scores = self.parent.scores(rows, self.inner[columns[at]], weights[at], fill[at])
+        return np.asarray(scores + np.einsum("j,jk", fill[~at], weights[~at]))

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +10,9 @@ from typing_extensions import override
 
 from ..support.arrays import Array, Indices, Rows, slices
 from .base import InMemory, Matrix, edges
-from .block import Block, Dense, Genotypes, is_native
+from .block import Block, Dense, is_native
 from .sparse import Sparse
-from .stamps import Stamp, is_zarr, of_mapping, of_store, reopened
+from .stamps import is_zarr, of_mapping, of_store, reopened
 
 Missing = int | Literal["auto"] | None
 
@@ -198,27 +197,3 @@ class Store(Sliced):
         if self.shareable:
             reopened(self.source)
         return block
-
-
-class BedFiles(Matrix):
-    """PLINK .bed files of the same people. A block is mapped only while it is read."""
-
-    shareable = True
-    HEADER_BYTES = 3
-
-    def __init__(self, people: int, files: dict[Path, int]) -> None:
-        self.stride = -(-people // 4)
-        self.stamps = [Stamp.of(path) for path in files]
-        self.pieces = [
-            (path.resolve(), start, stop - start)
-            for path, variants in files.items()
-            for start, stop in pairwise(edges(variants, max(2 * LOADED_BYTES // self.stride, 64)))
-        ]
-        super().__init__([0, people], [0, *accumulate(piece[2] for piece in self.pieces)])
-
-    @override
-    def block(self, band: int, strip: int) -> Block:
-        path, start, variants = self.pieces[strip]
-        offset = self.HEADER_BYTES + start * self.stride
-        codes = np.memmap(path, np.uint8, "r", offset, variants * self.stride)
-        return Genotypes(codes, (self.shape[0], variants))

@@ -1,6 +1,5 @@
 """Rounds about models: answers, selections and claims. Rust reads these classes field by field."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .. import _core
 from .._core import Account
 from ..support.arrays import Flags, Floats, Indices, slices
+from .confirmation import order_of_play
 from .thresholdout import Answered, Releases, Settings
 
 Limits = tuple[float, float]
@@ -97,6 +97,7 @@ class Foreseen(NamedTuple):
     error: float  # a rough standard error
     greater_is_better: bool
     fair_guesses: bool = False  # whether they are out of fold or given, and no training scores
+    recipe_levels: Floats | None = None  # at which each interval holds whatever was released
 
     def best(self, values: Floats) -> int:
         """Return the place of the best value; of equal ones, the first."""
@@ -164,27 +165,48 @@ def select(
 
 
 def confirm(
-    measured: Measured, mark: float, greater_is_better: bool, settings: Settings, account: Account
+    measured: Measured,
+    mark: float,
+    greater_is_better: bool,
+    recipe_levels: Floats | None,
+    settings: Settings,
+    account: Account,
 ) -> tuple[Account, Flags]:
     """Tell, for each model, whether its population's value is shown to be better than `mark`."""
     count = len(measured.values)
     opened = _core.open_claims(count=count, beta=settings.beta, account=account)
-    low, high = _intervals(measured, range(count), opened, settings)
+    low, high, _ = _intervals(measured, np.arange(count), recipe_levels, opened, settings)
     verdicts = low > mark if greater_is_better else high < mark
     return _core.charge_claims(verdicts=verdicts, account=opened.account), verdicts
 
 
 def _intervals(
-    measured: Measured, places: Sequence[int], opened: "_core.Opened", settings: Settings
-) -> tuple[Floats, Floats]:
+    measured: Measured,
+    places: Indices,
+    recipe_levels: Floats | None,
+    opened: "_core.Opened",
+    settings: Settings,
+) -> tuple[Floats, Floats, float]:
+    """Find each interval at the account's level, or its recipe's if lower. Give the highest."""
     assert opened.level is not None
-    order = _core.shuffled(count=measured.units, seed=settings.seed, round=opened.account.round)
+    levels = np.full(len(places), opened.level)
+    levels = levels if recipe_levels is None else np.minimum(levels, recipe_levels[places])
     low, high = np.empty((2, len(places)))
-    for part in slices(len(places), TOGETHER):
-        estimands = [measured.estimand(at, Play(order, opened.level)) for at in places[part]]
-        found = _core.estimand_intervals(estimands=estimands, level=opened.level)
-        low[part], high[part] = found.low, found.high
-    return low, high
+    for level in np.unique(levels).tolist():
+        # A recipe has one share of beta however often it is asked, so it must get the same test.
+        order = (
+            order_of_play(measured.units)
+            if level < opened.level
+            else _core.shuffled(
+                count=measured.units, seed=settings.seed, round=opened.account.round
+            )
+        )
+        alike = np.flatnonzero(levels == level)
+        for own in (alike[part] for part in slices(len(alike), TOGETHER)):
+            estimands = [measured.estimand(at, Play(order, level)) for at in places[own].tolist()]
+            found = _core.estimand_intervals(estimands=estimands, level=level)
+            low[own], high[own] = found.low, found.high
+    return low, high, float(levels.max())
 
 
 def _report(
@@ -196,14 +218,15 @@ def _report(
     *,
     exactly: bool = False,
 ) -> Answered:
-    assert opened.level is not None
+    low, high, level = _intervals(measured, places, foreseen.recipe_levels, opened, settings)
     report = Report(
         foreseen.kind,
         measured.values[places],
-        *_intervals(measured, places.tolist(), opened, settings),
+        low,
+        high,
         foreseen.guess[places],
         foreseen.limits,
-        opened.level,
+        level,
         foreseen.error,
         foreseen.fair_guesses,
     )

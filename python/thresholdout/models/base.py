@@ -1,6 +1,7 @@
 """What the library's own models have in common."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from ..data.covariates import CovariateBasis
 from ..data.dataset import Dataset
 from ..data.encoding import Encoding
 from ..data.features import Design, Tabular
+from ..data.matching import match
 from ..data.overlap import Sketch
 from ..data.preprocessor import Preprocessor, Training, encode
 from ..data.provenance import Provenance
@@ -38,8 +40,15 @@ class Inputs(NamedTuple):
         design = encode(data, None if preprocessor is None else preprocessor.encoding)
         if self.variants is None:
             return design, design.variants.resolve(self.columns)
+        if design.variants is self.variants:
+            return design, self.columns
         if design.variants.is_comparable(self.variants):
-            return design.aligned(self.variants, self.columns), np.arange(len(self.columns))
+            matching = match(self.variants, design.variants, self.columns)
+            matching.require_enough("the data")
+            if not matching.matched.all():
+                warnings.warn(f"{matching}. Those left out take their mean", stacklevel=4)
+            design = design.aligned(matching, self.variants.select(self.columns))
+            return design, np.arange(len(self.columns))
         if design.width != self.variants.count:
             wanted = f"{self.variants.count:,} columns"
             raise ValueError(
@@ -153,6 +162,10 @@ class Model(ABC):
             return scores
         basis, effects = self.covariates
         return scores + basis.apply(data.samples.covariates, len(data)) @ effects
+
+    def recipe_nats(self, train: Training) -> Floats | None:
+        """Return the length of each score's recipe, if that and the training rows fix it."""
+        return None
 
     def training_scores(self, train: Training) -> Floats:
         """Return scores of the training rows that are as like those of new rows as can be."""

@@ -50,6 +50,7 @@ def _within(scores: Floats, positive: Flags, weights: Floats, blocks: Indices) -
 class Ranking(Rule):
     """The mean, over some labels, of the chance that a row with the label outscores one without."""
 
+    recipe_share = 3 / 8
     labels: tuple[int, ...]
 
     def _sides(self, predicted: Array, truth: Truth) -> list[tuple[Floats, Flags]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..data.preprocessor import Encoded, Training
-from ..mechanisms.thresholdout import Expected, Observed
+from ..mechanisms.thresholdout import Expected, Observed, Releases
 from ..support.arrays import Array, Floats
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -70,6 +70,8 @@ class Subject(NamedTuple):
     greater_is_better: bool = True
     clipped: bool = False  # whether values may have been cut off at the bounds
     ratio: Ratio | None = None
+    recipe_nats: Floats | None = None  # of each answer, where `stats/recipes.py` has a code for it
+    finish: Callable[[Releases], Releases] | None = None  # what the user sees of the releases
 
 
 class Prepared(NamedTuple):

@@ -24,6 +24,8 @@ FEWEST_BLOCKS = 50
 class Correct(RatioRule):
     """The share of labels that are right."""
 
+    recipe_share = 1 / 16
+
     @override
     def ratios(self, predicted: Array, truth: Truth) -> Iterator[RowRatio]:
         yield RowRatio(predicted == truth.places)

@@ -59,6 +59,7 @@ class Squared(LossRule):
     """The squared error, in units of `unit` squared."""
 
     unit: float = 1.0
+    recipe_share = 1 / 16
 
     @override
     def losses(self, predicted: Array, truth: Truth) -> Floats:
@@ -260,6 +261,7 @@ class Explained(Squared):
     """One less the squared errors over the target's variance."""
 
     constant, limits = 1.0, (-math.inf, 1.0)
+    recipe_share = 3 / 8
 
     @property
     @override

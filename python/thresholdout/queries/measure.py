@@ -11,6 +11,7 @@ from ..data.preprocessor import Encoded, Training
 from ..data.response import Response, case_label
 from ..mechanisms.reports import Challenge, Estimand, Foreseen, Play
 from ..models.adapters import Adapted, Candidate, Context, Predictors, adapt, as_models
+from ..models.base import Model
 from ..models.outputs import Want
 from ..models.predictions import Predictions
 from ..models.predictors import Column, Given, Predictor
@@ -74,9 +75,9 @@ class Rehearsal(NamedTuple):
     def with_extremes(self, estimand: Estimand, at: int) -> Estimand:
         """Let the bounds that follow the holdout start from what the training rows have shown."""
         rule, inputs = self.questions[at].rule, self._inputs(at)
-        if inputs is None or not isinstance(rule, RatioRule) or not estimand.terms[0].is_followed:
+        if not (inputs and estimand.terms[0].is_followed and (extremes := rule.extremes(*inputs))):
             return estimand
-        pairs = zip(estimand.terms, rule.extremes(*inputs), strict=True)
+        pairs = zip(estimand.terms, extremes, strict=True)
         return estimand._replace(terms=[term.reaching(*own) for term, own in pairs])
 
 
@@ -233,7 +234,12 @@ class Measure(Query):
             context.response.require_labels(self.kind)
         adapted, paired = self._adapt(context), paired and self.baseline is not None
         count = len(adapted.candidates) - (self.baseline is not None)
-        questions = self._questions(context, adapted, count)
+        return self.trial(context, adapted, self._questions(context, adapted, count), paired=paired)
+
+    def trial(
+        self, context: Context, adapted: Adapted, questions: list[Question], *, paired: bool
+    ) -> Trial:
+        """Rehearse some questions about adapted models on the training rows. For the library."""
         coverage = Coverage(
             _for_each_row(self.weights, context, "weights"),
             _for_each_row(self.where, context, "where"),
@@ -265,9 +271,28 @@ class Measure(Query):
             (*self.models.values(), self.baseline, self.weights, self.where),
             self.greater_is_better,
             clipped=isinstance(rule, RatioRule) and rule.clip is not None,
+            recipe_nats=None if any(coverage) else self._recipe_nats(context, adapted, rehearsal),
         )
         payload = Scoring(adapted.predictors, coverage, rehearsal)
         return Trial(subject, foreseen, payload, adapted.candidates)
+
+    def _recipe_nats(
+        self, context: Context, adapted: Adapted, rehearsal: Rehearsal
+    ) -> Floats | None:
+        """Return the length of each question in the code of recipes, if any is in that code."""
+        if context.train is None or self.out_of_fold is not None:
+            return None
+        lengths: list[float] = []
+        for _, model, output in adapted.candidates:
+            if not output:  # The first of a model's outputs.
+                own = model.recipe_nats(context.train) if isinstance(model, Model) else None
+            lengths.append(math.inf if own is None else own[output or 0])
+        if min(lengths) == math.inf:
+            return None
+        baseline = lengths[-1] if rehearsal.paired else None
+        return np.array(
+            [rule.recipe_nats(lengths[at], baseline) for _, rule, at in rehearsal.questions]
+        )
 
     def _adapt(self, context: Context) -> Adapted:
         """Make the models ready. The baseline comes last."""

@@ -95,6 +95,8 @@ class Rule(ABC):
     limits: Limits = (0.0, 1.0)
     # What a typical row's value may be. It only sets the first code for widths.
     scale = 1.0
+    # Rules that have no argument to tune share the code of recipes. These shares sum to 1.
+    recipe_share = 0.0
 
     @abstractmethod
     def value(self, predicted: Array, baseline: Array | None, truth: Truth) -> float:
@@ -113,6 +115,18 @@ class Rule(ABC):
     def range(self, *, paired: bool) -> Limits:
         """Return the least and the greatest value."""
         return difference(self.limits) if paired else self.limits
+
+    def extremes(self, predicted: Array, baseline: Array | None, truth: Truth) -> list[Limits]:
+        """Return, for each ratio that has them, the least and the greatest gain of any unit."""
+        return []
+
+    def recipe_nats(self, own: float, baseline: float | None) -> float:
+        """Return the length of this question in the code of recipes, from those of its models.
+
+        A third of the code is for questions with a baseline.
+        """
+        models = own + math.log(3 / 2) if baseline is None else own + baseline + math.log(3)
+        return models - math.log(self.recipe_share) if self.recipe_share else math.inf
 
 
 def difference(limits: Limits) -> Limits:
@@ -144,6 +158,10 @@ class RatioRule(Rule):
         """Return the least and the greatest value."""
         is_mean = not (self.root or self.constant)
         return self.clip if self.clip and is_mean else super().range(paired=paired)
+
+    def recipe_nats(self, own: float, baseline: float | None) -> float:
+        """Return that length, unless the user has chosen bounds."""
+        return super().recipe_nats(own, baseline) if self.clip is None else math.inf
 
     def paired_ratios(
         self, predicted: Array, baseline: Array | None, truth: Truth
@@ -185,9 +203,7 @@ class RatioRule(Rule):
                 parts += slope * (truth.by_unit(own.top) - ratio * bottom) / bottom.sum()
         return parts
 
-    def extremes(
-        self, predicted: Array, baseline: Array | None, truth: Truth
-    ) -> list[tuple[float, float]]:
+    def extremes(self, predicted: Array, baseline: Array | None, truth: Truth) -> list[Limits]:
         """Return, for each ratio, the least and the greatest gain of any unit."""
         found = []
         for own in self.paired_ratios(predicted, baseline, truth):

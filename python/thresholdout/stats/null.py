@@ -6,6 +6,7 @@ spread. Each of those is checked, and is given up only where the data rejects it
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,31 @@ SPREAD_STRATA, STRATUM_ROWS = 16, 50
 # A normal prior of 10 log odds keeps covariates that separate the labels finite. Such a fit creeps
 # out by a unit a step, where others take about six steps to settle to half the digits of an f64.
 RIDGE, MOST_STEPS, SETTLED = 1e-2, 100, 1e-8
+
+
+class LogisticFit(NamedTuple):
+    """A fit of 0 and 1 to a design whose first column is constant."""
+
+    design: Floats
+    effects: Floats
+    residuals: Floats
+    weights: Floats
+
+    @staticmethod
+    def of(design: Floats, y: Floats) -> "LogisticFit":
+        """Fit by Newton's method, in steps of at most one unit of log odds."""
+        effects = np.zeros(design.shape[1])
+        effects[0] = np.log(y.mean() / (1 - y.mean()))
+        ridge = np.diag([0.0, *[RIDGE] * (len(effects) - 1)])
+        for _ in range(MOST_STEPS):
+            probability = np.clip((1 + np.tanh(design @ effects / 2)) / 2, SETTLED, 1 - SETTLED)
+            weights = probability * (1 - probability)
+            curvature = design.T @ (design * weights[:, None]) + ridge
+            step = np.linalg.solve(curvature, design.T @ (y - probability) - ridge @ effects)
+            if np.abs(step).max() < SETTLED:
+                break
+            effects += step / max(1.0, np.abs(step).max())
+        return LogisticFit(design, effects, y - probability, weights)
 
 
 class NullModel:
@@ -77,9 +103,8 @@ class NullModel:
         self.design = np.ones((len(basis), 1 + basis.shape[1]), order="F")
         self.design[:, 1:] = basis
         if self.binary:
-            self._probability = _logistic_probabilities(self.design, self.y)
-            self.residuals = self.y - self._probability
-            self.weights = self._probability * (1 - self._probability)
+            self.logistic = LogisticFit.of(self.design, self.y)
+            self.residuals, self.weights = self.logistic.residuals, self.logistic.weights
         else:
             self.residuals, self.weights = residual(self.y, basis), self.design[:, 0]
         self.weighted = self.design * self.weights[:, None] if self.binary else self.design
@@ -201,7 +226,7 @@ class NullModel:
     def law(self) -> Law:
         """The law of the residuals of a binary target, or of the `standard` ones of a quantity."""
         if self.binary:
-            return Law.bernoulli(self._probability)
+            return Law.bernoulli(self.y - self.residuals)
         return Law.empirical(self.standard - self.standard.mean())
 
 
@@ -226,18 +251,3 @@ def _f_log_p(
         return np.zeros(np.size(explained))
     statistics = explained / terms / np.maximum(variance, EPSILON * explained + TINY)
     return _core.fisher_log_p(np.atleast_1d(statistics), terms, degrees)
-
-
-def _logistic_probabilities(design: Floats, y: Floats) -> Floats:
-    """Fit by Newton's method, in steps of at most one unit of log odds."""
-    effects = np.zeros(design.shape[1])
-    effects[0] = np.log(y.mean() / (1 - y.mean()))
-    ridge = np.diag([0.0, *[RIDGE] * (len(effects) - 1)])
-    for _ in range(MOST_STEPS):
-        probability = np.clip((1 + np.tanh(design @ effects / 2)) / 2, SETTLED, 1 - SETTLED)
-        curvature = design.T @ (design * (probability * (1 - probability))[:, None]) + ridge
-        step = np.linalg.solve(curvature, design.T @ (y - probability) - ridge @ effects)
-        if np.abs(step).max() < SETTLED:
-            break
-        effects += step / max(1.0, np.abs(step).max())
-    return np.asarray(probability)

@@ -1,156 +1,85 @@
-"""Polygenic scores: sums of the top columns, each weighted by its own effect."""
+"""Building polygenic scores: from a screen, from another study's statistics, or from weights."""
 
-import os
+import math
 import warnings
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..data import splitting
-from ..data.covariates import residual
 from ..data.dataset import Dataset
-from ..data.features import Design
-from ..data.names import REPEATED
 from ..data.preprocessor import Training
 from ..data.provenance import Provenance
-from ..io.lists import read_weights
-from ..io.write import write_table
-from ..models.base import CovariateEffects, Inputs, OutOfFold
-from ..models.linear import Linear
-from ..support.arrays import Floats, Indices, slices
-from ..support.text import listed
-
-# A score that predicts nothing out of fold keeps this share of its fitted scale. That keeps its
-# direction, and adds a ten-thousandth of its variance to the error.
-LEAST_SCALE = 0.01
-# Columns that are thinned at a time. Their correlations are one product that stays in cache.
-THINNED_TOGETHER = 256
+from ..io.formats import PathLike, find_files
+from ..io.weights import Weights, read_weights
+from ..models.base import OutOfFold
+from ..support.arrays import Floats, Indices
+from ..support.checks import fraction, number, probability
+from ..support.text import counted
+from .linkage import DEFAULT_KB, Clumping
+from .ploidy import stored_per_copy
+from .recipes import DEFAULT_P, DEFAULT_R2
+from .scores import LEAST_SCALE, Chosen, NestedScores, Score, slopes
 
 
-class Chosen(NamedTuple):
-    """The top columns of a screen, in order."""
-
-    columns: Indices
-    effects: Floats
-    means: Floats
-
-
-class Score(Linear):
-    """Sums of weighted columns. Each predicts the target, with the covariates if there are any."""
-
-    fits_target = True
-
-    def __init__(
-        self, weights: Floats, columns: Indices, names: list[str], train: Training
-    ) -> None:
-        super().__init__(weights, columns=columns)
-        self.inputs, self.names = Inputs.of(train, self.columns), names
-        self.cutoff, self.files = train.response.cutoff, train.data.files
-
-    @staticmethod
-    def of_top(chosen: Chosen, sizes: list[int], train: Training) -> "Score":
-        """Sum the first columns, for each size, weighted by their effects."""
-        weights = chosen.effects[:, None] * (np.arange(len(chosen.columns))[:, None] < sizes)
-        score = Score(weights, chosen.columns, [f"top_{size}" for size in sizes], train)
-        order = np.argsort(chosen.columns)
-        score.fill = chosen.means[order][np.searchsorted(chosen.columns[order], score.columns)]
-        return score
-
-    def calibrate(self, scale: Floats, fitted: Floats, honest: Floats, train: Training) -> None:
-        """Scale the scores, and fit the intercept and covariates beside their `honest` values."""
-        self.weights *= scale
-        self.intercept = train.response.mean - fitted.mean(axis=0) * scale
-        if train.basis.shape[1]:
-            effects = train.basis.T @ (train.y[:, None] - honest * scale) / len(train)
-            self.covariates = CovariateEffects(train.preprocessor.covariates, effects)
-
-    def drop_covariates(self, train: Dataset) -> None:
-        """Leave the weighted columns alone in each score. `train` is what it was fitted on."""
-        if self.covariates is not None and self.out_of_fold is not None:
-            basis, effects = self.covariates
-            added = basis.apply(train.samples.covariates, len(train)) @ effects
-            self.out_of_fold = self.out_of_fold._replace(scores=self.out_of_fold.scores - added)
-        self.covariates = None
-
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the weights, in the form that `plink2 --score FILE 1 2 header-read` reads.
-
-        Examples
-        --------
-        >>> import thresholdout as th
-        >>> th.screen(th.simulate()).score([2, 5]).write("weights.tsv")
-        """
-        assert self.inputs.variants is not None
-        variants = self.inputs.variants.select(self.columns)
-        labels = {"ID": variants.of()}
-        places = self.inputs.variants.places
-        if shared := sorted({name for name in labels["ID"] if places[name] == REPEATED}):
-            raise ValueError(
-                f"a score file finds its columns by name, and {listed(shared, 3)} is the name of "
-                "several; for a .bed, give each its own with plink2 --set-all-var-ids "
-                "'@:#:$r:$a' --make-bed"
-            )
-        if sites := variants.sites:
-            labels["A1"] = np.array(sites.allele, object)
-            if unplaced := sum(int(position) < 0 for position in sites.position):
-                warnings.warn(
-                    f"plink2 will skip the {unplaced:,} variants with a negative position in the "
-                    ".bim",
-                    stacklevel=2,
-                )
-        # plink2 must find the names exactly as they are in the .bim.
-        write_table(
-            path,
-            {**labels, **dict(zip(self.names, self.weights.T, strict=True))},
-            self.files,
-            for_plink=bool(sites),
-        )
-
-
-def _slopes(scores: Floats, train: Training) -> Floats:
-    """Return the slope of the target on each score, given the covariates."""
-    left = residual(scores, train.basis)
-    return np.asarray(train.y @ left / np.maximum((left * left).sum(axis=0), np.finfo(float).tiny))
-
-
-def fit_score(
+def fit_scores(
     train: Training,
     chosen: Chosen,
     choose: Callable[[Training], Chosen],
-    sizes: list[int],
+    names: list[str],
     folds: int,
-    *,
-    single: bool,
-) -> Score:
+) -> NestedScores:
     """Build scores from `chosen`, and scale them by what `choose` gives in each fold."""
-    data, sizes = train.data, list(dict.fromkeys(sizes))
-    score = Score.of_top(chosen, sizes, train)
-    fitted, unseen = score.scores(data, None), np.empty((len(data), len(sizes)))
+    data, score = train.data, NestedScores(chosen, names, train)
+    fitted, unseen = score.scores(data, None), np.empty((len(data), len(names)), order="F")
     for outside, inside in splitting.folds(data.samples, folds, seed=0):
         rows = Training.fit(data.at(outside), "score")
-        fold = Score.of_top(choose(rows), sizes, rows)
-        assert fold.fill is not None
-        unseen[inside] = fold.scores(data.at(inside), None) - fold.fill @ fold.weights
-    scale = np.maximum(_slopes(unseen, train), LEAST_SCALE * _slopes(fitted, train))
+        fold = NestedScores(choose(rows), names, rows)
+        unseen[inside] = fold.scores(data.at(inside), None) - fold.centres()
+    scale = np.maximum(slopes(unseen, train), LEAST_SCALE * slopes(fitted, train))
+    score.out_of_fold = OutOfFold(OutOfFold.digest_of(train), train.response.mean + unseen * scale)
     score.calibrate(scale, fitted, unseen, train)
-    adjustment = 0.0 if score.covariates is None else train.basis @ score.covariates.effects
-    score.out_of_fold = OutOfFold(
-        OutOfFold.digest_of(train), train.response.mean + unseen * scale + adjustment
-    )
-    score.single, score.provenance = single, Provenance.of(data)
+    score.provenance = Provenance.of(data)
     return score
 
 
-def read_score(path: str | os.PathLike[str], train: Dataset, *, rescale: bool = False) -> Score:
-    """Read scores in the form of `plink2 --score`. The weights keep their sign and scale.
+def as_thresholds(p: Any) -> dict[str, float]:
+    """Check a user's thresholds, and name the score of each."""
+    thresholds = [probability(own, "p") for own in np.atleast_1d(p).tolist()]
+    if not thresholds:
+        raise ValueError("the list of thresholds is empty")
+    return {f"p_{own:g}": own for own in thresholds}
+
+
+def sizes_at(log_p: Floats, thresholds: Sequence[float]) -> list[int]:
+    """Count the p-values that each threshold takes."""
+    return [int(np.count_nonzero(log_p <= math.log(own))) for own in thresholds]
+
+
+def _read(path: Any, rows: Training, *, with_p: bool) -> tuple[Weights, tuple[Any, ...]]:
+    """Return a file's weights for the cells as they are stored, and the paths that were read."""
+    paths, variants = [own.resolve() for own in find_files(path)], rows.design.variants
+    file = read_weights(paths, variants, with_p=with_p)
+    weights = file.weights / stored_per_copy(variants)[file.columns, None]
+    return file._replace(weights=weights), (*rows.data.files, *paths)
+
+
+def _fills(rows: Training, columns: Indices) -> Floats:
+    return rows.preprocessor.fills(columns) if len(columns) else np.empty(0)
+
+
+def read_score(
+    path: PathLike | Sequence[PathLike], train: Dataset, *, rescale: bool = False
+) -> Score:
+    """Read the weights of plink2, the PGS Catalog, PRS-CS or LDpred, with their sign and scale.
 
     Parameters
     ----------
     path : path
-        Each line has a name, for genotypes an allele, and one or more weights. In a table of
-        association results the weight is BETA, or else the logarithm of OR.
+        Each line has a variant, its allele, and one or more weights. In a table of association
+        results the weight is BETA, or else the logarithm of OR. A list or a pattern joins files,
+        such as one a chromosome.
     train : Dataset
         The training rows, which set the intercept and the covariates' effects.
     rescale : bool
@@ -169,36 +98,100 @@ def read_score(path: str | os.PathLike[str], train: Dataset, *, rescale: bool = 
     >>> th.read_score("weights.tsv", data).names
     ['top_2', 'top_5']
     """
-    rows, path = Training.fit(train, "read_score"), Path(path).expanduser().resolve()
-    file = read_weights(path, rows.design.variants)
+    rows = Training.fit(train, "read_score")
+    file, paths = _read(path, rows, with_p=False)
+    if lost := [f"{count:,} ({reason})" for reason, count in file.matching.counts.items()]:
+        warnings.warn(f"of the lines of {paths[-1]}, left out {', '.join(lost)}", stacklevel=2)
     score = Score(file.weights, file.columns, file.scores, rows)
-    score.files += (path,)
-    score.fill = rows.preprocessor.fills(score.columns) if len(score.columns) else np.empty(0)
-    fitted, scale = score.scores(train, None), np.ones(len(file.scores))
-    if rescale:
-        slopes = _slopes(fitted, rows)
-        scale = np.maximum(slopes, LEAST_SCALE * np.abs(slopes))
-        score.names = [f"{name}*{by:.3g}" for name, by in zip(score.names, scale, strict=True)]
-    score.calibrate(scale, fitted, fitted, rows)
-    return score
+    score.files, score.matching, score.is_scaled = paths, file.matching, False
+    score.fill, score.offset = _fills(rows, score.columns), -2 * file.weights[file.flipped].sum(0)
+    fitted = score.scores(train, None)
+    score.calibrate(np.ones(len(file.scores)), fitted, fitted, rows)
+    return score.rescaled(rows) if rescale else score
 
 
-def thinned(design: Design, ranked: Indices, count: int, max_r2: float) -> Indices:
-    """Return the first `count` columns that are not too correlated with one kept before."""
-    kept: list[int] = []
-    earlier: list[Floats] = []
-    for part in slices(len(ranked), THINNED_TOGETHER):
-        if len(kept) >= count:
-            break
-        cells = design.take(ranked[part])
-        cells = np.nan_to_num(cells - np.nanmean(cells, axis=0))
-        cells = (cells / np.linalg.norm(cells, axis=0)).astype(np.float32)
-        free = np.ones(cells.shape[1], bool)
-        for block in earlier:
-            free &= (np.square(block.T @ cells) <= max_r2).all(axis=0)
-        for at, apart in enumerate(np.square(cells.T @ cells) <= max_r2):
-            if free[at]:
-                free[at + 1 :] &= apart[at + 1 :]
-        kept += ranked[part][free].tolist()
-        earlier.append(cells[:, free])
-    return np.array(kept[:count], np.int64)
+def read_summary(path: PathLike | Sequence[PathLike], train: Dataset) -> "Summary":
+    """Read the summary statistics of another study, to build scores from.
+
+    That study must have had none of the holdout's people, which no guard can check.
+
+    Parameters
+    ----------
+    path : path
+        Each line has a variant, its allele, an effect or an odds ratio, and p: as in GWAS-SSF, and
+        the tables of PLINK, METAL, REGENIE and SAIGE. A list or a pattern joins files.
+    train : Dataset
+        The training rows, which give the linkage and the scale.
+
+    Returns
+    -------
+    Summary
+
+    Examples
+    --------
+    >>> import thresholdout as th
+    >>> th.screen(th.simulate(seed=1)).write("other study.tsv")
+    >>> th.read_summary("other study.tsv", th.simulate())
+    Summary statistics of 10 variants. Matched 10 of 10 variants
+    """
+    rows = Training.fit(train, "read_summary")
+    return Summary(rows, *_read(path, rows, with_p=True))
+
+
+class Summary:
+    """The result of `read_summary`.
+
+    Attributes
+    ----------
+    matching : Matching
+        Which of the file's variants the training set has.
+    """
+
+    def __init__(self, train: Training, file: Weights, files: tuple[Any, ...]) -> None:
+        if len(file.scores) != 1:
+            raise ValueError(f"{files[-1]} has several effects, {file.scores}; keep one")
+        self._train, self._file, self.files, self.matching = train, file, files, file.matching
+
+    def polygenic(
+        self, p: Any = DEFAULT_P, *, r2: float = DEFAULT_R2, kb: float = DEFAULT_KB
+    ) -> Score:
+        """Clump the variants on the training rows, and build a score for each threshold of p.
+
+        Parameters
+        ----------
+        p, r2, kb
+            As for `Screen.polygenic`.
+
+        Returns
+        -------
+        Score
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.screen(th.simulate(seed=1)).write("other study.tsv")
+        >>> th.read_summary("other study.tsv", th.simulate()).polygenic([1e-8, 1]).names
+        ['p_1e-08', 'p_1']
+        """
+        (columns, weights, _, log_p, _), train = self._file, self._train
+        assert log_p is not None
+        thresholds, clumping = (
+            as_thresholds(p),
+            Clumping(fraction(r2, "r2"), number(kb, "kb", 0), True),
+        )
+        lines = np.lexsort((columns, log_p))
+        lines = lines[
+            (log_p[lines] <= math.log(max(thresholds.values()))) & (weights[lines, 0] != 0)
+        ]
+        lines = lines[clumping.are_leads(train.design, columns[lines])]
+        sizes = sizes_at(log_p[lines], list(thresholds.values()))
+        chosen = Chosen(columns[lines], weights[lines, 0], _fills(train, columns[lines]), sizes)
+        score = NestedScores(chosen, list(thresholds), train).rescaled(train)
+        score.names, score.single = list(thresholds), np.ndim(p) == 0
+        score.files, score.matching = self.files, self.matching
+        return score
+
+    def __repr__(self) -> str:
+        """Count the variants."""
+        count = counted(len(self.matching.columns), "variant")
+        return f"Summary statistics of {count}. {self.matching}"

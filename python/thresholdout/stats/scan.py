@@ -1,16 +1,19 @@
 """The results of one trait against every column, which all selections from a screen share."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
+from ..data.filters import frequencies
 from ..data.preprocessor import Training
-from ..support.arrays import Floats, Indices
+from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
 from . import ploidy
 from .association import Association, associate
 from .classes import Classes, Contrasts, has_classes
+from .logistic import log_odds
 from .significance import Significance
 
 
@@ -37,6 +40,7 @@ class Scan:
         self._test: Significance | Classes | None = test
         self._parts: list[_Part] = []
         self._log_p, self._known = np.empty(len(self.fit.t)), np.zeros(len(self.fit.t), bool)
+        self._log_odds = np.full((len(self.fit.t) * (self.higher is not None), 2), np.nan)
         for columns, own in ploidy.sex_linked(train):
             self._test_apart(columns, own)
 
@@ -64,7 +68,8 @@ class Scan:
     @cached_property
     def frequency(self) -> Floats:
         """The frequency of each counted allele."""
-        return ploidy.frequencies(self.train, np.where(self.fit.n > 0, self.fit.mean, np.nan))
+        mean = np.where(self.fit.n > 0, self.fit.mean, np.nan)
+        return frequencies(self.train.design, self.train.samples.sexes, mean)
 
     @cached_property
     def log_p(self) -> Floats:
@@ -80,14 +85,31 @@ class Scan:
         return self._log_p[columns]
 
     def _tested(self, columns: Indices) -> Floats:
-        assert self._test is not None
-        log_p, ordinary = np.empty(len(columns)), np.ones(len(columns), bool)
-        for part in self._parts:
-            own = np.isin(columns, part.columns)
-            log_p[own] = part.test.log_p(np.searchsorted(part.columns, columns[own]))
-            ordinary &= ~own
-        log_p[ordinary] = self._test.log_p(columns[ordinary])
+        log_p = np.empty(len(columns))
+        for test, places, own in self._by_test(columns):
+            log_p[places] = test.log_p(own)
         return log_p
+
+    def _by_test(self, columns: Indices) -> Iterator[tuple[Significance | Classes, Flags, Indices]]:
+        """Yield each test that has some of these columns, which they are, and its own numbers."""
+        assert self._test is not None
+        ordinary = np.ones(len(columns), bool)
+        for part in self._parts:
+            if (own := np.isin(columns, part.columns)).any():
+                yield part.test, own, np.searchsorted(part.columns, columns[own])
+            ordinary &= ~own
+        if ordinary.any():
+            yield self._test, ordinary, columns[ordinary]
+
+    def log_odds_of(self, columns: Indices) -> Floats:
+        """Return the log odds ratio and its standard error, for some columns of a binary trait."""
+        new = np.unique(
+            columns[np.isnan(self._log_odds[columns, 0]) & ~np.isnan(self.fit.t[columns])]
+        )
+        for test, places, own in self._by_test(new) if self.kept else ():
+            assert isinstance(test, Significance)
+            self._log_odds[new[places]] = log_odds(test.train, own, test.fit.t[own])
+        return self._log_odds[columns]
 
     @cached_property
     def _t(self) -> Floats:
@@ -117,6 +139,7 @@ class Scan:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the rows out: a training view borrows the whole matrix, holdout and all."""
+        self.log_odds_of(np.arange(len(self._log_odds)))
         worked_out = {"log_p": self.log_p, "_t": self._t, "frequency": self.frequency}
         return {**vars(self), **worked_out, "kept": None, "_test": None, "_parts": []}
 

@@ -1,8 +1,9 @@
-"""Screening: every column against the target, one at a time."""
+"""The `Screen`: each column's test against one target, and selections from them."""
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,55 +12,35 @@ from ..data.dataset import Dataset
 from ..data.names import Names
 from ..data.preprocessor import Training
 from ..data.variants import Sites, Variants
+from ..io.ssf import ssf_table
 from ..io.write import write_table
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
-from ..support.checks import fraction, whole_number
+from ..support.checks import fraction, number, probability, whole_number
 from ..support.text import counted, data_frame, listed, text_table
-from .polygenic import Chosen, Score, fit_score, thinned
+from .linkage import DEFAULT_KB, Clumping, thinned
+from .polygenic import as_thresholds, fit_scores, sizes_at
+from .recipes import DEFAULT_FOLDS, DEFAULT_P, DEFAULT_R2, Step, recipe_nats
 from .scan import Scan, scan
+from .scores import Chosen, Score
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 # The fields that depend on the target.
-STATISTICS = ("effect", "se", "t", "p", "log10_p")
-
-
-def screen(data: Dataset) -> "Screen | Screens":
-    """Regress the target on each column in turn, given the covariates, in one pass.
-
-    Each column is tested on the rows where it is observed. A target of more than two text labels
-    is taken for classes, and gets a one-way F test.
-
-    Parameters
-    ----------
-    data : Dataset
-        The training rows.
-
-    Returns
-    -------
-    Screen or Screens
-        For several traits, a mapping with a `Screen` for each.
-
-    Examples
-    --------
-    >>> import thresholdout as th
-    >>> sorted(th.screen(th.simulate()).bonferroni().names)
-    ['x0', 'x1']
-    """
-    screens = _screens(Training.fit(data, "screen"))
-    return screens[0] if len(screens) == 1 else Screens(screens)
+STATISTICS = ("effect", "se", "t", "p", "log10_p", "n", "log_odds", "log_odds_se")
+GENOME_WIDE = 5e-8
 
 
 def screen_one(data: Dataset) -> "Screen":
     """Screen data that has one trait."""
-    (found,) = _screens(Training.fit(data, "screen"))
+    (found,) = screens_of(Training.fit(data, "screen"))
     return found
 
 
-def _screens(train: Training) -> "list[Screen]":
+def screens_of(train: Training) -> "list[Screen]":
+    """Screen each trait of rows that are known to be free."""
     return [Screen(own) for own in scan(train)]
 
 
@@ -87,10 +68,17 @@ class Screen:
     ([1.0, 1.0], True)
     """
 
-    def __init__(self, scan: Scan, chosen: Indices | None = None, *, picked: bool = False) -> None:
+    def __init__(
+        self,
+        scan: Scan,
+        chosen: Indices | None = None,
+        steps: tuple[Step, ...] | None = (),
+        leads: Indices | None = None,
+    ) -> None:
         self._scan = scan
         self._chosen = chosen
-        self._picked = picked
+        self._steps = steps  # the selections that led here; None once the user has picked
+        self._leads = leads  # after clumping, each scanned column's lead, or -1
         self.trait, self.files = scan.trait, scan.files
         self.rows = scan.rows
         self.dropped_covariates = scan.dropped
@@ -105,11 +93,15 @@ class Screen:
         kept = self._scan.kept
         return (
             kept is not None
-            and not self._picked
+            and self._steps is not None
             and kept.samples.origin is train.samples.origin
             and kept.design.width == train.shape[1]
             and np.array_equal(kept.data.rows, train.rows)
         )
+
+    def _then(self, step: Step, chosen: Indices, leads: Indices | None = None) -> "Screen":
+        steps = None if self._steps is None else (*self._steps, step)
+        return Screen(self._scan, chosen, steps, self._leads if leads is None else leads)
 
     def _pick(self, values: Array) -> Array:
         return values if self._chosen is None else values[self._chosen]
@@ -169,6 +161,35 @@ class Screen:
         return self.t * self.se
 
     @property
+    def is_binary(self) -> bool:
+        """Whether the target has two labels."""
+        return self._scan.higher is not None
+
+    @cached_property
+    def _logistic(self) -> Floats:
+        if not self.is_binary:
+            raise AttributeError("only a target of two labels has log odds")
+        return self._scan.log_odds_of(self.index) * self._stored_per_copy[:, None]
+
+    @property
+    def log_odds(self) -> Floats:
+        """For a binary target, the log odds ratio. Under separation it is Firth's."""
+        return self._logistic[:, 0]
+
+    @property
+    def log_odds_se(self) -> Floats:
+        """The standard error of `log_odds`."""
+        return self._logistic[:, 1]
+
+    @property
+    def inflation(self) -> float:
+        """The genomic inflation factor of the whole scan: its median chi-square over a null one."""
+        if not len(log_p := self._tested_log_p()):
+            return math.nan
+        tail = max(math.exp(np.median(log_p)) / 2, np.finfo(float).tiny)
+        return (NormalDist().inv_cdf(tail) / NormalDist().inv_cdf(0.25)) ** 2
+
+    @property
     def r(self) -> Floats:
         """The correlation with the target, given the covariates."""
         return self.t / np.sqrt(self._total_degrees)
@@ -204,16 +225,15 @@ class Screen:
 
     @property
     def allele(self) -> Array:
-        """For a PLINK file, the counted allele: the fifth column of the .bim."""
+        """For genotypes, the counted allele: ALT, or the fifth column of a .bim."""
         if self.variants.sites is None:
-            raise AttributeError("only data from a PLINK file has alleles")
-        return self._sites("allele")["allele"]
+            raise AttributeError("only data from a file of genotypes has alleles")
+        return self.sites()["allele"]
 
-    def _sites(self, *fields: str) -> dict[str, Array]:
-        sites, count = self.variants.sites, self.variants.count
-        return {
-            field: Names(count, getattr(sites, field)).of(self._chosen) for field in fields if sites
-        }
+    def sites(self) -> dict[str, Array]:
+        """Return each variant's chromosome, position and alleles, if the columns have them."""
+        fields = zip(Sites._fields, self.variants.sites or (), strict=False)
+        return {field: Names(len(cells), cells).of(self._chosen) for field, cells in fields}
 
     @property
     def constant(self) -> Flags:
@@ -234,7 +254,9 @@ class Screen:
         first = np.argmax([*reasons.values(), np.ones(len(self), bool)], axis=0)
         return np.asarray(np.array([*reasons, ""], object)[first])
 
-    def top(self, count: int, *, max_r2: float | None = None) -> "Screen":
+    def top(
+        self, count: int, *, max_r2: float | None = None, kb: float | None = DEFAULT_KB
+    ) -> "Screen":
         """Return the most significant columns, in order.
 
         Parameters
@@ -244,6 +266,9 @@ class Screen:
         max_r2 : float, optional
             Pass over a column whose squared correlation with one already taken is greater, as for
             variants in linkage.
+        kb : float or None
+            Variants with positions are compared only if they are closer than this. None compares
+            all pairs, as for other columns, which takes time in the square of `count`.
 
         Returns
         -------
@@ -257,13 +282,79 @@ class Screen:
         ['x0', 'x1']
         """
         count = whole_number(count, "count")
+        step = Step("top", {"count": count, "max_r2": max_r2, "kb": kb})
         if max_r2 is None:
-            chosen = self._ranked(count)
-        else:
-            chosen = thinned(
-                self._scan.train.design, self._ranked(len(self)), count, fraction(max_r2, "max_r2")
-            )
-        return Screen(self._scan, chosen, picked=self._picked)
+            return self._then(step, self._ranked(count))
+        design, max_r2 = self._scan.train.design, fraction(max_r2, "max_r2")
+        if kb is None or self.variants.sites is None:
+            return self._then(step, thinned(design, self._ranked(len(self)), count, max_r2))
+        clumping, tried = Clumping(max_r2, number(kb, "kb", 0), phased=False), 4 * count
+        while True:
+            ranked = self._ranked(tried)
+            leads = ranked[clumping.are_leads(design, ranked)]
+            if len(leads) >= count or len(ranked) < tried:
+                return self._then(step, leads[:count])
+            tried *= 4
+
+    def clump(
+        self,
+        p: float = GENOME_WIDE,
+        r2: float = DEFAULT_R2,
+        kb: float = DEFAULT_KB,
+        *,
+        phased: bool = True,
+    ) -> "Screen":
+        """Return the lead variant of each locus, from the most significant on, as `plink2 --clump`.
+
+        Parameters
+        ----------
+        p : float
+            The greatest p of a lead.
+        r2, kb : float
+            A variant joins the strongest lead that is closer than `kb` and has a greater squared
+            correlation with it than `r2`. One with a negative position is left out.
+        phased : bool
+            Correlate the likeliest haplotypes, as plink2 does; or else the counts of alleles.
+
+        Returns
+        -------
+        Screen
+            With `members`.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> loci = th.screen(th.read("cohort.bed")).clump()
+        >>> len(loci), len(loci.members[0]) > 0
+        (2, True)
+        """
+        if self.variants.sites is None:
+            raise ValueError("clump needs the positions of variants; for others, use top(max_r2=)")
+        clumping = Clumping(fraction(r2, "r2"), number(kb, "kb", 0), bool(phased))
+        placed = np.zeros(self.variants.count, bool)
+        placed[self.index] = (self.variants.positions[self.index] >= 0) & ~np.isnan(self.t)
+        columns = np.flatnonzero(placed)
+        strong = self._scan.log_p_of(columns) <= math.log(probability(p, "p"))
+        count = int(np.count_nonzero(strong))
+        ranked = np.append(self._scan.ranked(columns[strong], count), columns[~strong])
+        ranks = clumping.leads(self._scan.train.design, ranked, count)
+        leads = np.full(self.variants.count, -1)
+        leads[ranked[ranks >= 0]] = ranked[ranks[ranks >= 0]]
+        step = Step("clump", {"p": p, "r2": r2, "kb": kb, "phased": bool(phased)})
+        return self._then(step, ranked[ranks == np.arange(len(ranked))], leads)
+
+    @cached_property
+    def members(self) -> "list[Screen]":
+        """After `clump`, the other variants of each lead's locus, whatever their p."""
+        if self._leads is None:
+            raise AttributeError("only the result of clump has members")
+        others = np.flatnonzero(self._leads != np.arange(len(self._leads)))
+        others = others[np.argsort(self._leads[others], kind="stable")]
+        ends = (
+            np.searchsorted(self._leads[others], self.index, side) for side in ("left", "right")
+        )
+        return [Screen(self._scan, others[a:b], None) for a, b in zip(*ends, strict=True)]
 
     def select(self, columns: Any) -> "Screen":
         """Return the results of columns that you pick, in that order.
@@ -286,7 +377,7 @@ class Screen:
         >>> found.select(["x7", "x0"]).index.tolist()
         [7, 0]
         """
-        return Screen(self._scan, self.variants.resolve(columns), picked=True)
+        return Screen(self._scan, self.variants.resolve(columns), None)
 
     def _ranked(self, count: int) -> Indices:
         return self._scan.ranked(self.index, count)
@@ -310,7 +401,8 @@ class Screen:
         >>> len(found.bonferroni(0.01))
         2
         """
-        return self._at_most(math.log(fraction(alpha, "alpha") / max(len(self._tested_log_p()), 1)))
+        log_p = math.log(fraction(alpha, "alpha") / max(len(self._tested_log_p()), 1))
+        return self._at_most(log_p, Step("bonferroni", {"alpha": alpha}))
 
     def benjamini_hochberg(self, alpha: float = 0.05) -> "Screen":
         """Return the columns that hold the false discovery rate among all columns tested.
@@ -335,15 +427,23 @@ class Screen:
         line = np.log(
             fraction(alpha, "alpha") * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
         )
-        return self._at_most(ordered[ordered <= line].max(initial=-np.inf))
+        log_p = ordered[ordered <= line].max(initial=-np.inf)
+        return self._at_most(log_p, Step("benjamini_hochberg", {"alpha": alpha}))
 
     def _tested_log_p(self) -> Floats:
         return np.asarray(self._scan.log_p[~np.isnan(self._scan.log_p)])
 
-    def _at_most(self, log_p: float) -> "Screen":
-        return self.top(int(np.count_nonzero(self._log_p <= log_p)))
+    def _at_most(self, log_p: float, step: Step) -> "Screen":
+        return self._then(step, self._ranked(int(np.count_nonzero(self._log_p <= log_p))))
 
-    def score(self, sizes: Any = None, *, max_r2: float | None = None, folds: int = 5) -> Score:
+    def score(
+        self,
+        sizes: Any = None,
+        *,
+        max_r2: float | None = None,
+        kb: float | None = DEFAULT_KB,
+        folds: int = DEFAULT_FOLDS,
+    ) -> Score:
         """Build polygenic scores: sums of the top columns, each weighted by its effect.
 
         The effects of columns that were picked for their size are too large. So the screen is
@@ -353,7 +453,7 @@ class Screen:
         ----------
         sizes : int or sequence of int, optional
             The number of columns in each score; by default all of this screen's.
-        max_r2 : float, optional
+        max_r2, kb : float, optional
             As for `top`.
         folds : int
             The number of folds.
@@ -377,20 +477,84 @@ class Screen:
         if not wanted:
             raise ValueError("the list of sizes is empty")
 
-        def choose(found: Screen) -> Chosen:
-            top = found.top(max(wanted), max_r2=max_r2)
-            # A score weighs the cells as they are stored.
-            stored = self._scan.stored_per_copy[top.index]
-            return Chosen(top.index, top.effect / stored, top.mean * stored)
-
-        return fit_score(
-            self._scan.train,
-            choose(self),
-            lambda rows: choose(_screens(rows)[0]),
-            wanted,
+        names = {f"top_{size}": size for size in wanted}
+        shared = {"max_r2": max_r2, "kb": kb, "folds": folds}
+        return self._scores(
+            {name: Step("score", {"count": size, **shared}) for name, size in names.items()},
+            lambda found: (found.top(max(wanted), max_r2=max_r2, kb=kb), list(names.values())),
             folds,
             single=np.ndim(sizes) == 0,
         )
+
+    def polygenic(
+        self,
+        p: Any = DEFAULT_P,
+        *,
+        r2: float = DEFAULT_R2,
+        kb: float = DEFAULT_KB,
+        folds: int = DEFAULT_FOLDS,
+    ) -> Score:
+        """Clump and threshold: for each p, a score of the leads that reach it.
+
+        Parameters
+        ----------
+        p : float or sequence of float
+            The thresholds; by default ten, from 5e-8 to 1.
+        r2, kb : float
+            As for `clump`.
+        folds : int
+            As for `score`.
+
+        Returns
+        -------
+        Score
+            To choose among them, pass it to `Thresholdout.select` in a measure.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> th.screen(th.read("cohort.bed")).polygenic([5e-8, 0.05]).names
+        ['p_5e-08', 'p_0.05']
+        """
+        thresholds, shared = as_thresholds(p), {"r2": r2, "kb": kb, "folds": folds}
+
+        def leads(found: Screen) -> tuple[Screen, list[int]]:
+            loci = found.clump(max(thresholds.values()), r2, kb)
+            return loci, sizes_at(loci.log10_p * math.log(10), list(thresholds.values()))
+
+        steps = {name: Step("polygenic", {"p": own, **shared}) for name, own in thresholds.items()}
+        return self._scores(steps, leads, folds, single=np.ndim(p) == 0)
+
+    def _scores(
+        self,
+        last_steps: dict[str, Step],
+        rank: "Callable[[Screen], tuple[Screen, list[int]]]",
+        folds: int,
+        *,
+        single: bool,
+    ) -> Score:
+        """Build a score by each name, from as many of the ranked columns as `rank` gives it."""
+
+        def chosen(found: Screen) -> Chosen:
+            top, sizes = rank(found)
+            # A score weighs the cells as they are stored.
+            stored = self._scan.stored_per_copy[top.index]
+            return Chosen(top.index, top.effect / stored, top.mean * stored, sizes)
+
+        def again(rows: Training) -> Chosen:
+            found = screens_of(rows)[0]
+            for method, arguments in self._steps or ():
+                found = getattr(found, method)(**arguments)
+            return chosen(found)
+
+        train = self._scan.train
+        score = fit_scores(train, chosen(self), again, list(last_steps), folds)
+        score.single = single
+        if self._steps is not None:
+            nats = [recipe_nats([*self._steps, last]) for last in last_steps.values()]
+            score.set_recipes(nats, train)
+        return score
 
     def __len__(self) -> int:
         """Return the number of columns."""
@@ -406,11 +570,15 @@ class Screen:
 
     def table(self) -> dict[str, Array]:
         """Return the columns of the table that `write` writes."""
-        about = self._sites(*Sites._fields)
+        about = self.sites()
         about |= {"frequency": self.frequency} if about else {"mean": self.mean}
         classes = ("label", "f") if self._scan.contrasts else ()
-        fields = ("missing", *classes, *STATISTICS, "skipped")
-        return {"name": self.names, **about, **{field: getattr(self, field) for field in fields}}
+        statistics = STATISTICS if self.is_binary else STATISTICS[:-2]
+        fields = ("missing", *classes, *statistics[:5], "skipped", *statistics[5:])
+        table = {"name": self.names, **about, **{field: getattr(self, field) for field in fields}}
+        if self._leads is not None:
+            table["members"] = np.array([",".join(own.names) for own in self.members], object)
+        return table
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with a row for each column.
@@ -420,7 +588,7 @@ class Screen:
         >>> import thresholdout as th
         >>> found = th.screen(th.simulate())
         >>> found.to_frame().shape
-        (10, 10)
+        (10, 11)
         """
         table = data_frame({"index": self.index, **self.table()})
         return table.astype({"position": np.int64}) if self.variants.sites else table
@@ -441,8 +609,32 @@ class Screen:
         """
         write_table(path, self.table(), self.files)
 
-    def plot(self) -> "Figure":
-        """Draw Manhattan and QQ plots.
+    def write_ssf(self, path: str | os.PathLike[str]) -> None:
+        """Write summary statistics as GWAS-SSF. For a binary trait, beta is the log odds ratio.
+
+        Parameters
+        ----------
+        path : path
+            The standard asks for a name that ends in .tsv or .tsv.gz.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> th.screen(th.read("cohort.bed")).write_ssf("height.tsv.gz")
+        """
+        beta, se = self._logistic.T if self.is_binary else (self.effect, self.se)
+        fields = {field: getattr(self, field) for field in ("frequency", "log10_p", "n")}
+        table = ssf_table(self.variants, self.index, {"beta": beta, "se": se, **fields})
+        write_table(path, table, self.files, for_plink=True)
+
+    def plot(self, confirmed: Any = None) -> "Figure":
+        """Draw Manhattan and QQ plots. The first leaves out variants that have no position.
+
+        Parameters
+        ----------
+        confirmed : Confirmation, Replication or columns, optional
+            The hits to mark.
 
         Examples
         --------
@@ -452,8 +644,15 @@ class Screen:
         """
         from .. import plot
 
-        place = self._sites("chromosome", "position")
-        return plot.screen(self.index, self.log10_p, len(self._tested_log_p()), self.trait, **place)
+        variants, marked = self.variants, np.zeros(len(self), bool)
+        if confirmed is not None:
+            hits = confirmed.confirmed_columns() if hasattr(confirmed, "hits") else confirmed
+            marked = np.isin(self.index, variants.resolve(hits))
+        places = variants.chromosomes[self.index], variants.positions[self.index]
+        tested = len(self._tested_log_p())
+        return plot.screen(
+            self.index, self.log10_p, marked, *places, tested, self.inflation, self.trait
+        )
 
     def __repr__(self) -> str:
         """Describe the scan, and show its top columns."""
@@ -462,62 +661,16 @@ class Screen:
         )
         if self._scan.higher is not None:
             title += f"; a positive effect goes with {self._scan.higher!r}"
+        if self.variants.sites:
+            title += f"; inflation factor {self.inflation:.2f}"
         if skipped := int(np.isnan(self.t).sum()):
             title += f"; {skipped:,} skipped"
         if self.dropped_covariates:
             title += f"; redundant covariates dropped: {listed(self.dropped_covariates)}"
         top = self.top(10)
-        fields = ("label", "f", "p") if self._scan.contrasts else ("effect", "se", "t", "p")
+        fields = ["label", "f", "p"] if self._scan.contrasts else ["effect", "se", "t", "p"]
+        fields += ["log_odds"] * self.is_binary
         shown = {"name": top.names, **{field: getattr(top, field) for field in fields}}
+        if self._leads is not None:
+            shown["members"] = np.array([len(own) for own in top.members])
         return f"{title}\n{text_table(shown, len(self))}"
-
-
-class Screens(Mapping[str, Screen]):
-    """One `Screen` for each trait, by name or number. Its arrays have one column a trait."""
-
-    def __init__(self, screens: list[Screen]) -> None:
-        self._screens = {found.trait: found for found in screens}
-
-    def __getitem__(self, trait: str | int) -> Screen:
-        """Return one trait's screen."""
-        return self._screens[trait if isinstance(trait, str) else list(self)[trait]]
-
-    def __iter__(self) -> Iterator[str]:
-        """Yield the names of the traits."""
-        return iter(self._screens)
-
-    def __len__(self) -> int:
-        """Return the number of traits."""
-        return len(self._screens)
-
-    def __getattr__(self, field: str) -> Array:
-        """Return a field of every screen, with one column a trait."""
-        if field in ("index", "names"):
-            return np.asarray(getattr(self[0], field))
-        if field in (*STATISTICS, "r", "f", "n"):
-            return np.column_stack([getattr(found, field) for found in self.values()])
-        raise AttributeError(f"there are several traits, so choose one first: found[trait].{field}")
-
-    def table(self) -> dict[str, Array]:
-        """Return the columns of the table that `write` writes."""
-        tables = [
-            {"trait": np.full(len(found), trait, object), **found.table()}
-            for trait, found in self.items()
-        ]
-        fields = [field for field in tables[0] if all(field in table for table in tables)]
-        return {field: np.concatenate([table[field] for table in tables]) for field in fields}
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a pandas frame with a row for each trait and column."""
-        import pandas as pd
-
-        tables = {trait: found.to_frame() for trait, found in self.items()}
-        return pd.concat(tables, names=["trait"]).reset_index(0).reset_index(drop=True)
-
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write a row for each trait and column."""
-        write_table(path, self.table(), self[0].files)
-
-    def __repr__(self) -> str:
-        """Show each screen."""
-        return "\n\n".join(map(repr, self.values()))

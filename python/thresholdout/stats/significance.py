@@ -12,6 +12,7 @@ from ..matrix.sums import Request
 from ..support.arrays import Flags, Floats, Indices, slices
 from ..support.caching import cached_property
 from .association import Association, associate_given
+from .logistic import ScoreTests
 from .null import LEAST_DEGREES, NullModel
 from .robust import CLEAR, DECISIVE_T, GAPPY, MATERIAL, is_suspect, robust_log_p
 
@@ -58,7 +59,11 @@ class Significance:
         t = np.abs(self.t[columns])
         log_p = _core.student_log_p(t, self._unbent.degrees_of_freedom[columns])
         places = np.flatnonzero(t > NORMAL_WITHIN)
-        if len(places):
+        if len(places) and self._is_logistic:
+            normal, doubtful = self._score_tests(columns[places])
+            log_p[places] = np.where(doubtful, log_p[places], np.maximum(log_p[places], normal))
+            places = places[doubtful]
+        elif len(places):
             places = places[self._in_doubt(columns[places])]
         # A sixteenth of the usual block stays in the second-level cache through all the passes.
         for part in slices(len(places), DECODED_CELLS // 16 // len(self.train)):
@@ -69,11 +74,24 @@ class Significance:
             log_p[at] = np.where(robust - log_p[at] > least, robust, log_p[at])
         return log_p
 
+    @property
+    def _is_logistic(self) -> bool:
+        null = self._null
+        return null.binary and null.design.shape[1] > 1 and null.groups is None
+
+    def _score_tests(self, columns: Indices) -> tuple[Floats, Flags]:
+        """Return the logistic score test's normal log p, and whether its true tail may differ."""
+        rising, places = np.unique(columns, return_inverse=True)
+        z, _, skewness, unusual = ScoreTests.of(self.train.design, rising, self._null.logistic)
+        # The terms of Edgeworth's series, for a two-sided p.
+        shift = (skewness * z**3 / 6) ** 2 / 2 + skewness**2 * z**4 / 24
+        log_p = _core.student_log_p(z, len(self.train))
+        return log_p[places], (unusual | ~(shift < MATERIAL / 2))[places]
+
     def _in_doubt(self, columns: Indices) -> Flags:
         """Tell from sums alone, without decoding them, which columns may need the robust test."""
         null, fit = self._null, self.fit.at(columns)
-        adjusted = null.binary and null.design.shape[1] > 1
-        if adjusted or null.curved or null.unequal or null.groups is not None:
+        if null.curved or null.unequal or null.groups is not None:
             return np.ones(len(columns), bool)
         t, (skewness, kurtosis) = np.abs(fit.t), np.abs(null.shape)
         shaped = bool(skewness or kurtosis)

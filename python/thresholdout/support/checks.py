@@ -34,6 +34,13 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def probability(value: Any, name: str) -> float:
+    """Return an argument that must lie above 0, and be at most 1."""
+    if not 0 < number(value, name) <= 1:
+        raise ValueError(f"{name} must lie above 0 and be at most 1, not {value}")
+    return float(value)
+
+
 @contextmanager
 def extra(name: str) -> Iterator[None]:
     """Name the extra to install, if an import within the block fails."""

@@ -2,7 +2,7 @@
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use thresholdout_core::mechanism::{confirmation, independence};
+use thresholdout_core::mechanism::{confirmation, figures, independence};
 
 use crate::account::Account;
 use crate::{Array, Result, Vector, entries, runtime};
@@ -20,6 +20,30 @@ pub struct Family {
     traits: u64,
     nats: f64,
     shortlisted: bool,
+}
+
+impl From<Family> for confirmation::Family {
+    fn from(Family { number, traits, nats, shortlisted }: Family) -> Self {
+        Self { number, traits, nats, shortlisted }
+    }
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, nats, family, beta))]
+pub fn recipe_level(nats: f64, family: Family, beta: f64) -> f64 {
+    confirmation::Family::from(family).recipe_level(nats, beta)
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, figures, account))]
+pub fn release_figures<'py>(
+    py: Python<'py>,
+    figures: Array,
+    account: &Account,
+) -> Result<(Vector<'py, f64>, Account)> {
+    let (mut figures, mut account) = (entries(&figures)?.to_vec(), account.0.clone());
+    figures::release_figures(&mut figures, &mut account)?;
+    Ok((figures.into_pyarray(py), Account(account)))
 }
 
 #[pyclass(frozen, get_all, module = "thresholdout._core")]
@@ -42,9 +66,7 @@ pub fn column_levels(
         columns: entries(&shortlist.columns)?,
         screened: shortlist.screened,
     };
-    let Family { number, traits, nats, shortlisted } = family;
-    let family = confirmation::Family { number, traits, nats, shortlisted };
-    let found = confirmation::column_levels(&shortlist, &family, beta, &account.0)?;
+    let found = confirmation::column_levels(&shortlist, &family.into(), beta, &account.0)?;
     Ok(Levels { levels: found.levels.into_pyarray(py).unbind(), shortlisted: found.shortlisted })
 }
 

@@ -3,6 +3,7 @@
 mod account;
 mod confirmation;
 mod disclosures;
+mod genetics;
 mod mechanisms;
 mod reports;
 mod scans;
@@ -67,14 +68,23 @@ fn instruction_sets() -> Vec<&'static str> {
     tile::instruction_sets().into_iter().map(|set| set.0).collect()
 }
 
+#[pyfunction]
+fn threads(py: Python) -> Result<usize> {
+    Ok(runtime(py)?.threads())
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
     use super::account::Account;
     #[pymodule_export]
-    use super::confirmation::{Levels, charge_columns, column_levels, confirm_columns};
+    use super::confirmation::{
+        Levels, charge_columns, column_levels, confirm_columns, recipe_level, release_figures,
+    };
     #[pymodule_export]
     use super::disclosures::{Counted, charge_failure, count_values};
+    #[pymodule_export]
+    use super::genetics::{VcfReader, clump, hardy_weinberg_log_p};
     #[pymodule_export]
     use super::mechanisms::{
         Answered, Intervals, answer, each_epsilon, exceeds, intervals, laplace, typical_account,
@@ -87,15 +97,17 @@ mod _core {
     };
     #[pymodule_export]
     use super::scans::{
-        column_hashes, column_sums, merge_sums, missing_grams, pack, rescale_sums, row_hashes,
-        scores, take,
+        calls, column_hashes, column_sums, merge_sums, missing_grams, pack, rescale_sums,
+        row_hashes, scores, take,
     };
     #[pymodule_export]
-    use super::statistics::{fisher_log_p, partial_out, saddlepoint_log_p, student_log_p};
+    use super::statistics::{
+        fisher_log_p, logistic_fits, partial_out, saddlepoint_log_p, student_log_p,
+    };
     #[pymodule_export]
     use super::tables::{parse_table, write_table};
     #[pymodule_export]
-    use super::{Exhausted, instruction_sets};
+    use super::{Exhausted, instruction_sets, threads};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -103,6 +115,12 @@ mod _core {
     const PACKED_TOP: u8 = thresholdout_core::kernels::PACKED_TOP;
     #[pymodule_export]
     const PACKED_MISSING: u8 = thresholdout_core::kernels::PACKED_MISSING;
+    #[pymodule_export]
+    const DOSAGE_ONE: u16 = thresholdout_core::matrix::DOSAGE_ONE;
+    #[pymodule_export]
+    const DOSAGE_MISSING: u16 = thresholdout_core::matrix::DOSAGE_MISSING;
+    #[pymodule_export]
+    const UNDECIDED: i64 = thresholdout_core::stats::clump::UNDECIDED;
     #[pymodule_export]
     const UNLIMITED: u64 = thresholdout_core::mechanism::accounting::UNLIMITED;
 }

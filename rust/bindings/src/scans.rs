@@ -3,7 +3,7 @@
 use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use thresholdout_core::kernels::columns::{ColumnSums, Layout, Precision, Request, merge, rescale};
-use thresholdout_core::kernels::{self, Coefficients, ColumnHashes, MissingCells};
+use thresholdout_core::kernels::{self, Calls, Coefficients, ColumnHashes, MissingCells};
 use thresholdout_core::matrix::{Cell, Decode, Dense, Genotypes, Order, Position, Rows, Sparse};
 use thresholdout_core::stats::Gram;
 use thresholdout_core::tile::Runtime;
@@ -31,6 +31,10 @@ trait Storage: ColumnSums + MissingCells {
         Err(Error::Input("this storage cannot be read cell by cell".into()))
     }
 
+    fn callable(&self) -> core::Result<&dyn Calls> {
+        Err(Error::Input("this storage has no calls".into()))
+    }
+
     fn hashable(&self) -> core::Result<&dyn ColumnHashes> {
         Err(Error::Input("this storage has no column hashes".into()))
     }
@@ -41,6 +45,10 @@ trait Storage: ColumnSums + MissingCells {
 }
 
 impl<T: Cell> Storage for Dense<'_, T> {
+    fn callable(&self) -> core::Result<&dyn Calls> {
+        Ok(self)
+    }
+
     fn cells(&self) -> core::Result<&dyn Decode> {
         Ok(self)
     }
@@ -61,6 +69,10 @@ impl<T: Cell> Storage for Dense<'_, T> {
 }
 
 impl Storage for Genotypes<'_> {
+    fn callable(&self) -> core::Result<&dyn Calls> {
+        Ok(self)
+    }
+
     fn cells(&self) -> core::Result<&dyn Decode> {
         Ok(self)
     }
@@ -89,6 +101,9 @@ impl View<'_> {
             self.open_as(entries(&cells)?, work)
         } else if let Some(cells) = typed::<i64>(&self.cells) {
             self.open_as(entries(&cells)?, work)
+        } else if let (Some(cells), Some(stride)) = (typed::<u16>(&self.cells), self.stride) {
+            let order = Order::ColumnMajor;
+            work(&Dense::new(entries(&cells)?, self.shape, order, stride, self.marker)?)
         } else if let Some(cells) = typed::<u8>(&self.cells) {
             match (self.stride, &self.indices) {
                 (None, None) => work(&Genotypes::new(entries(&cells)?, self.shape)?),
@@ -275,6 +290,20 @@ pub fn take<'py>(
         kernels::take(runtime, storage.cells()?, rows, columns, out)
     };
     Ok(view.scan(py, &rows, |count| [columns.len(), count], pass)?.0)
+}
+
+#[pyfunction]
+pub fn calls<'py>(
+    py: Python<'py>,
+    view: View,
+    rows: Option<Array<i64>>,
+    columns: Array<i64>,
+) -> Result<(Output<'py, u8>, bool)> {
+    let columns = entries(&columns)?;
+    let pass = |runtime: &Runtime, storage: &dyn Storage, rows: Rows, out: &mut [u8]| {
+        kernels::calls(runtime, storage.callable()?, rows, columns, out)
+    };
+    view.scan(py, &rows, |count| [columns.len(), count.div_ceil(4)], pass)
 }
 
 #[pyfunction]

@@ -1,8 +1,8 @@
-//! Least squares from sums, and p-values as natural logarithms.
+//! Regression, and p-values as natural logarithms.
 
 use numpy::{AllowTypeChange, IntoPyArray, PyArray1, PyArrayLikeDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use thresholdout_core::stats::{self, Equations, Gram, Residuals};
+use thresholdout_core::stats::{self, Equations, Gram, NullFit, Residuals};
 
 use crate::{Array, Result, Vector, entries, runtime};
 
@@ -96,4 +96,22 @@ pub fn saddlepoint_log_p<'py>(
     Ok(py
         .detach(|| stats::saddlepoint_log_p(&runtime, columns, sizes, &residuals))?
         .into_pyarray(py))
+}
+
+/// Returns the log odds ratio and then its standard error, for one column after another.
+#[pyfunction]
+#[pyo3(signature = (*, cells, design, target, effects, ridge))]
+pub fn logistic_fits<'py>(
+    py: Python<'py>,
+    cells: Array,
+    design: Array,
+    target: Array,
+    effects: Array,
+    ridge: f64,
+) -> Result<Vector<'py, f64>> {
+    let (design, target, effects) = (entries(&design)?, entries(&target)?, entries(&effects)?);
+    let (null, cells) = (NullFit { design, target, effects, ridge }, entries(&cells)?);
+    let runtime = runtime(py)?;
+    let fits = py.detach(|| stats::logistic_fits(&runtime, &null, cells))?;
+    Ok(fits.into_flattened().into_pyarray(py))
 }

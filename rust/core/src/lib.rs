@@ -7,6 +7,7 @@ pub mod mechanism;
 pub mod stats;
 pub mod text;
 pub mod tile;
+pub mod vcf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -54,7 +54,7 @@ impl Runtime {
         Self::new(level, asked.unwrap_or(cores).min(cores))
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
     }
 

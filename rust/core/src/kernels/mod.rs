@@ -1,5 +1,6 @@
 //! The passes over a matrix. Each writes into memory that the caller owns.
 
+mod calls;
 mod column_hashes;
 pub mod columns;
 mod missing;
@@ -7,6 +8,7 @@ mod pack;
 mod row_hashes;
 mod scores;
 
+pub use calls::{Calls, calls};
 pub use column_hashes::ColumnHashes;
 pub use missing::{MissingCells, missing_grams};
 pub use pack::{Outlier, PACKED_MISSING, PACKED_TOP, pack};

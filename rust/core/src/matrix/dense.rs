@@ -29,6 +29,22 @@ macro_rules! cells {
 }
 cells!(f32, f64, i8, u8, i64);
 
+/// A u16 is a dosage, in plink2's units. So a file gives the same cells before and after plink2.
+pub const DOSAGE_ONE: u16 = 1 << 14;
+pub const DOSAGE_MISSING: u16 = u16::MAX;
+
+impl Cell for u16 {
+    #[inline(always)]
+    fn value(self) -> f64 {
+        (f32::from(self) / f32::from(DOSAGE_ONE)).into()
+    }
+
+    #[inline(always)]
+    fn whole(self) -> i16 {
+        (self / DOSAGE_ONE).cast_signed()
+    }
+}
+
 /// Contiguous lines (rows or columns, by `order`) that start `stride` cells apart.
 #[derive(Clone, Copy)]
 pub struct Dense<'a, T> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-pub use dense::{Cell, Dense};
+pub use dense::{Cell, DOSAGE_MISSING, DOSAGE_ONE, Dense};
 pub(crate) use genotypes::DOSAGES;
 pub use genotypes::Genotypes;
 pub use sparse::{Position, Sparse};

@@ -31,6 +31,12 @@ impl Family {
         let later = LATER_FAMILIES / (number * (number - 1.0));
         (if self.number == 1 { 1.0 } else { later }) / self.traits as f64
     }
+
+    /// The level of each end of an interval on a model that the training rows and a recipe fix.
+    /// Recipes have a beta of their own, which they share by a code in which this one is `nats` long.
+    pub fn recipe_level(&self, nats: f64, beta: f64) -> f64 {
+        self.nats + nats + (2.0 / (beta * self.share())).ln()
+    }
 }
 
 /// Distinct columns that have not been tested yet.

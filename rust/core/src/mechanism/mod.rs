@@ -8,6 +8,7 @@ pub mod betting;
 pub mod confirmation;
 pub mod disclosures;
 pub mod estimand;
+pub mod figures;
 pub mod forecast;
 pub mod independence;
 pub mod interval;

@@ -1,11 +1,17 @@
-//! Least squares, and tail probabilities as logarithms, so that they never underflow.
+//! Regression, linkage, and tail probabilities as logarithms, so that they never underflow.
 
+pub mod clump;
+mod hardy_weinberg;
 mod least_squares;
+pub mod linkage;
+mod logistic;
 mod saddlepoint;
 
 use std::f64::consts::{SQRT_2, TAU};
 
+pub use hardy_weinberg::hardy_weinberg_log_p;
 pub use least_squares::{Equations, Gram, Partialled, partial_out};
+pub use logistic::{NullFit, logistic_fits};
 pub use saddlepoint::{Residuals, saddlepoint_log_p};
 use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::gamma::ln_gamma;

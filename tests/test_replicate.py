@@ -1,0 +1,189 @@
+"""Replication tables, and a second cohort as the holdout."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+
+import thresholdout as th
+from helpers import write_bed
+
+COMPLEMENT = str.maketrans("ACGT", "TGCA")
+
+
+def read(name, trait="height", **options):
+    return th.read(
+        f"{name}.bed", f"{name}.pheno", traits=trait, covariates=f"{name}.cov", **options
+    )
+
+
+@pytest.fixture
+def _cohorts(here):
+    for cohort, name in enumerate("ab"):
+        th.simulate_genotypes(name, 1500, 600, causal=6, heritability=0.4, cohort=cohort)
+
+
+def recode(rng, shift=0):
+    """Write b again: shuffled, renamed, in part swapped and on the other strand, and less 50."""
+    data, order = th.read("b.bed"), rng.permutation(600)[50:]
+    chromosome, position, *alleles = np.array(data.variants.sites)
+    swapped, turned = rng.random((2, 600)) < 0.4
+    alleles = np.where(swapped, alleles[::-1], alleles)
+    alleles = np.where(turned, np.char.translate(alleles, COMPLEMENT), alleles)
+    write_bed(
+        Path("b.bed"),
+        np.where(swapped, 2 - data.X, data.X)[:, order],
+        iid=data.samples.ids.individuals,
+        chromosome=np.char.add("chr", chromosome[order]),
+        bp_position=position[order].astype(int) + shift,
+        allele_1=alleles[0][order],
+        allele_2=alleles[1][order],
+    )
+    ambiguous = np.array([{a, b} == {"A", "T"} for a, b in alleles.T])
+    return np.isin(np.arange(600), order), ambiguous
+
+
+pytestmark = pytest.mark.usefixtures("_cohorts")
+
+
+@pytest.mark.parametrize("trait", ["height", "disease"])
+def test_the_figures_are_those_of_a_fit_on_the_holdout(trait):
+    train, holdout = read("a", trait), read("b", trait)
+    loci = th.screen(train).clump(1e-3)
+    table = th.Thresholdout(train, holdout).replicate(loci)
+    assert_array_equal(table.names, loci.names)
+    assert_allclose(table.training.effect, loci.effect, rtol=1e-5)
+    assert_array_equal(
+        table.confirmed, th.Thresholdout(train, holdout, restart=True).confirm(loci).confirmed
+    )
+    assert table.confirmed.any()
+    for at, x in enumerate(holdout.take(loci).T):
+        design = sm.add_constant(np.column_stack([x, holdout.samples.covariates.numbers]))
+        fit = sm.OLS(holdout.y, design, missing="drop").fit()
+        assert_allclose([table.effect[at], table.se[at]], [fit.params[1], fit.bse[1]], rtol=6e-4)
+        assert table.n[at] == fit.nobs
+        if trait == "height":
+            assert table.log10_p[at] == pytest.approx(np.log10(fit.pvalues[1]), rel=6e-4)
+        else:
+            fit = sm.Logit(holdout.y, design, missing="drop").fit(disp=0)
+            assert abs(table.log_odds[at] - fit.params[1]) < 0.1 * table.log_odds_se[at]
+
+
+def test_figures_are_charged_once_whichever_allele_is_counted():
+    train, holdout = read("a").split()
+    budget = th.Budget(ledger="a.db")
+    first = th.Thresholdout(train, holdout, budget).replicate([3, 1, 3])
+    assert (budget.spent, 2 * 35 < budget.nats < 2 * 65) == (0, True)
+    nats, data = budget.nats, th.read("a.bed")
+    _, _, allele, other = data.variants.sites
+    fields = {
+        "iid": data.samples.ids.individuals,
+        "sid": data.columns,
+        "allele_1": other,
+        "allele_2": allele,
+    }
+    write_bed(Path("a.bed"), 2 - data.X, **fields)
+    again = th.Thresholdout(*read("a").split(), budget).replicate([1, 3])
+    assert_array_equal([again.effect, again.se], [-first.effect[1:], first.se[1:]])
+    assert budget.nats == nats
+
+
+def test_what_replicate_refuses_costs_nothing():
+    train, holdout = read("a").split()
+    guard = th.Thresholdout(train, holdout)
+    assert len(guard.replicate([])) == 0
+    with pytest.raises(TypeError, match="takes columns"):
+        guard.replicate(th.Means())
+    with pytest.raises(ValueError, match="no column 'rs0'"):
+        guard.replicate(["rs1", "rs0"])
+    assert guard.budget.nats == 0
+    private = th.Thresholdout(train, holdout, th.Budget(epsilon=1, delta=1e-6), restart=True)
+    with pytest.raises(ValueError, match="private guard refuses"):
+        private.replicate([0])
+
+
+def test_a_second_cohort_in_any_order_coding_and_strand(rng):
+    train, clean = read("a"), read("b")
+    guard, every = th.Thresholdout(train, clean), np.arange(600)
+    assert guard.matching.counts == {}
+    expected, cells = guard.replicate(every), clean.X
+    guard.release()
+    present, ambiguous = recode(rng)
+    guard, kept = th.Thresholdout(train, read("b"), restart=True), present & ~ambiguous
+    assert guard.matching.counts == {
+        "absent": 50,
+        "of ambiguous strand": (present & ambiguous).sum(),
+    }
+    table = guard.replicate(every)
+    assert_allclose(table.effect, np.where(kept, expected.effect, np.nan), rtol=2e-3)
+    assert_array_equal(table.confirmed, expected.confirmed & kept)
+    assert set(table.skipped[~kept]) == {"absent", "of ambiguous strand"}
+    score = th.screen(train).score(100)
+    filled = np.where(kept, cells, np.nan)[:, score.columns]
+    expected = np.where(np.isnan(filled), score.fill, filled) @ score.weights[:, 0]
+    with pytest.warns(UserWarning, match="take their mean"):
+        assert_allclose(
+            score.alone(train).predict(read("b")) - score.intercept, expected, atol=1e-9
+        )
+    with pytest.warns(UserWarning, match="take their mean"):
+        errors = score.predict(read("b")) - clean.y
+    assert float(guard.final(th.SquaredError(score))) == pytest.approx(np.mean(errors**2))
+
+
+def test_column_queries_pass_over_variants_that_the_cohort_lacks(rng):
+    train, cells = read("a"), read("b").X
+    present, ambiguous = recode(rng)
+    means = th.Thresholdout(train, read("b")).final(th.Means(bounds=(0, 2))).value
+    kept = present & ~ambiguous
+    assert_allclose(means[kept], np.nanmean(cells, axis=0)[kept], atol=2e-3)
+    assert_allclose(means[~kept], np.nanmean(train.X, axis=0)[~kept], atol=1e-5)
+
+
+def test_another_build_is_refused_before_anything_is_spent(rng, run):
+    recode(rng, shift=17)
+    budget = th.Budget(ledger="a.db")
+    with pytest.raises(ValueError, match="different builds"):
+        th.Thresholdout(read("a"), read("b"), budget)
+    assert budget.nats == 0
+    assert "different builds" in run(
+        "study s a.bed --holdout-files b.bed --holdout-target b.pheno", 1
+    )
+    assert not Path("s").exists()
+
+
+def test_the_commands_from_two_cohorts_to_a_paper(rng, run):
+    present, ambiguous = recode(rng)
+    line = (
+        "study s a.bed --target a.pheno --traits height --covariates a.cov --maf 0.2 --reserve 0.3 "
+        "--covariate-names PC1-PC4 --holdout-files b.bed --holdout-target b.pheno "
+        "--holdout-covariates b.cov"
+    )
+    printed = run(f"{line} --training-ids ids.txt")
+    assert "50 columns left out: absent in the second cohort" in printed
+    assert "4 covariates" in printed
+    assert Path("ids.txt").read_text().splitlines()[:2] == ["0\tc0p0", "0\tc0p1"]
+    run("screen s --ssf a.tsv --loci loci.tsv")
+    commands = [
+        "replicate s --out table.tsv --plot effects.png --manhattan scan.png",
+        "score s --clump --report --out report.tsv --export weights.tsv --scores scores.tsv",
+        "score s --clump --final --out final.tsv",
+    ]
+    printed = [run(command) for command in commands]
+    table, loci = (pd.read_csv(f"{name}.tsv", sep="\t") for name in ("table", "loci"))
+    assert list(table.name) == list(loci.name)
+    assert table.confirmed.sum() >= 4
+    assert (present & ~ambiguous)[table.name.str[2:].astype(int) - 1].all()
+    report, final = (pd.read_csv(f"{name}.tsv", sep="\t") for name in ("report", "final"))
+    assert ((report.low < final.value) & (final.value < report.high)).all()
+    assert report.low[3] > 0.1
+    assert pd.read_csv("scores.tsv", sep="\t").IID.nunique() == 3000
+    nats = th.Study("s").budget.nats
+    run(line)
+    assert [run(command).split("Budget")[0] for command in commands] == [
+        own.split("Budget")[0] for own in printed
+    ]
+    assert th.Study("s").budget.nats == nats
+    assert "that is fixed" in run("study s a.bed --target a.pheno", 1)

@@ -75,6 +75,8 @@ def test_clumps_match_a_greedy_loop(phased, cohort, monkeypatch):
 @pytest.mark.parametrize("phased", [False, True])
 @pytest.mark.parametrize("dosages", [False, True])
 def test_clumps_match_plink2(phased, dosages, cohort, here, rng):
+    # For a few rare variants, plink2's --clump disagrees with its own --ld.
+    cohort = cohort.filter(maf=0.05)
     cells = (
         np.clip(cohort.X + dosages * rng.normal(0, 0.2, cohort.shape), 0, 2).round(2).astype(str)
     )

@@ -230,3 +230,16 @@ class TestRecipes:
             assert choice.high - choice.low < 0.55
             missed += not choice.low <= 0.5 <= choice.high
         assert missed <= 1
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_exported_scores_can_be_judged_as_predictions(header, data):
+    train, holdout = read("a", "disease").split()
+    (score := th.screen(train).score(10)).write_scores("s.tsv", data)
+    Path("s.tsv").write_text(
+        Path("s.tsv").read_text().partition("\n")[2] if not header else Path("s.tsv").read_text()
+    )
+    answer = th.Thresholdout(train, holdout).final(th.AUC(th.Predictions("s.tsv")))
+    assert float(answer) == pytest.approx(
+        roc_auc_score(holdout.y, score.alone(train).predict(holdout)), abs=1e-4
+    )

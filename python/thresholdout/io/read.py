@@ -208,7 +208,10 @@ def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
     If no title tells, they are a column that could be nothing else, then R's or pandas' row names,
     and then the first column.
     """
-    source = read_source(expand(path), layout)
+    paths = expand(path)
+    if layout.header is None and layout.ids is None and _starts_with_fid_and_iid(paths[0]):
+        layout = layout._replace(plink=True, header=False)
+    source = read_source(paths, layout)
     table = source.values
     if not isinstance(table, Table):
         return source._replace(values=Table.of(table)), layout
@@ -217,6 +220,19 @@ def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
         layout = layout._replace(ids=name)
         source = read_source([path], layout)
     return source, layout
+
+
+def _starts_with_fid_and_iid(path: Path) -> bool:
+    """Tell whether a file is as PLINK writes one with no header: FID, IID and numbers."""
+    with path.open("rb") as file:
+        rows = [line.split() for line in file.read(1 << 12).decode("latin-1").splitlines()[:-1]]
+    if len(rows) < 2 or not all(len(row) > 2 and all(map(is_numeric, row[2:])) for row in rows):
+        return False
+    families, people = ([row[at] for row in rows] for at in (0, 1))
+    if join.plain_title(people[0]) in join.PERSON or len(set(people)) < len(people):
+        return False
+    is_family = families == people or len(set(families)) < len(families)
+    return is_family or not any(map(is_numeric, people))
 
 
 def read_labels(path: PathLike, target: Any = None, **options: Any) -> Dataset:

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import thresholdout as th
 from helpers import genotypes, plink2, write_bed
-from thresholdout.stats import linkage
+from thresholdout.structure import linkage
 
 
 def genotype_r2(a, b):

@@ -92,12 +92,12 @@ def test_odds_match_plink2_on_every_chromosome(rng, here):
     write_bed(here / "a.bed", X, pheno=(1 + y).astype(str), sex=2 - male, **sites)
     options = "--bfile a --glm omit-ref allow-no-covars hide-covar cols=+beta"
     theirs, found = plink2(here, options, "PHENO1.glm.logistic.hybrid"), th.screen(th.read("a.bed"))
-    strong = (theirs.P < 0.01).to_numpy()
-    assert (strong[[0]].all(), strong[60:70].any(), strong[70:].any()) == (True, True, True)
+    strong = (theirs.P < 0.01).to_numpy() | (np.arange(80) == 0)  # The first separates the cases.
+    assert (strong[60:70].any(), strong[70:].any()) == (True, True)
     assert_allclose(
         (found.log_odds / theirs.SE)[strong], (theirs.BETA / theirs.SE)[strong], atol=0.01
     )
-    assert_allclose(found.log_odds_se[strong][1:], theirs.SE[strong][1:], rtol=0.005)
+    assert_allclose(found.log_odds_se[1:][strong[1:]], theirs.SE[1:][strong[1:]], rtol=0.005)
 
 
 def test_tables_and_pickles_have_the_odds(here):

@@ -46,7 +46,11 @@ def recode(rng, shift=0):
     return np.isin(np.arange(600), order), ambiguous
 
 
-pytestmark = pytest.mark.usefixtures("_cohorts")
+pytestmark = [
+    pytest.mark.usefixtures("_cohorts"),
+    # The simulated cohorts' PCs lie on the same axes.
+    pytest.mark.filterwarnings("ignore:this applies training's coefficients"),
+]
 
 
 @pytest.mark.parametrize("trait", ["height", "disease"])
@@ -66,7 +70,7 @@ def test_the_figures_are_those_of_a_fit_on_the_holdout(trait):
         assert_allclose([table.effect[at], table.se[at]], [fit.params[1], fit.bse[1]], rtol=6e-4)
         assert table.n[at] == fit.nobs
         if trait == "height":
-            assert table.log10_p[at] == pytest.approx(np.log10(fit.pvalues[1]), rel=6e-4)
+            assert table.p[at] == pytest.approx(fit.pvalues[1], rel=1e-3, abs=0)
         else:
             fit = sm.Logit(holdout.y, design, missing="drop").fit(disp=0)
             assert abs(table.log_odds[at] - fit.params[1]) < 0.1 * table.log_odds_se[at]
@@ -76,7 +80,7 @@ def test_figures_are_charged_once_whichever_allele_is_counted():
     train, holdout = read("a").split()
     budget = th.Budget(ledger="a.db")
     first = th.Thresholdout(train, holdout, budget).replicate([3, 1, 3])
-    assert (budget.spent, 2 * 35 < budget.nats < 2 * 65) == (0, True)
+    assert (budget.spent, 2 * 50 < budget.nats < 2 * 75) == (0, True)
     nats, data = budget.nats, th.read("a.bed")
     _, _, allele, other = data.variants.sites
     fields = {
@@ -187,3 +191,89 @@ def test_the_commands_from_two_cohorts_to_a_paper(rng, run):
     ]
     assert th.Study("s").budget.nats == nats
     assert "that is fixed" in run("study s a.bed --target a.pheno", 1)
+
+
+def rewritten(name, X=None, **fields):
+    """Write a fileset again, with some of its fields changed."""
+    data = th.read(f"{name}.bed")
+    chromosome, position, allele, other = map(np.array, data.variants.sites)
+    own = {"iid": data.samples.ids.individuals, "sid": data.columns, "chromosome": chromosome}
+    own |= {"bp_position": position.astype(int), "allele_1": allele, "allele_2": other}
+    write_bed(Path(f"{name}.bed"), data.X.copy() if X is None else X, **(own | fields))
+    return own
+
+
+def test_alleles_that_are_edited_after_an_answer_start_a_new_family():
+    train, budget = read("a"), th.Budget(ledger="a.db")
+    found, guard = th.screen(train), th.Thresholdout(train, read("b"), budget)
+    guard.replicate(found.top(20))
+    with pytest.warns(UserWarning, match="second cohort's PCs"):
+        assert guard.confirm(th.R2(found.score(10)), than=0.05)
+    own = rewritten("b")
+    own["allele_1"][-1], own["allele_2"][-1] = own["allele_2"][-1], own["allele_1"][-1]
+    rewritten("b", **own)
+    guard = th.Thresholdout(train, read("b"), budget)
+    assert not guard.confirm(th.R2(found.score(10)), than=0.05)
+
+
+def test_figures_follow_a_corrected_chromosome():
+    budget = th.Budget(ledger="a.db")
+    before = th.Thresholdout(*read("a").split(), budget).replicate([0])
+    rewritten("a", chromosome=["MT", *rewritten("a")["chromosome"][1:]])
+    after = th.Thresholdout(*read("a").split(), budget).replicate([0])
+    assert_allclose(after.effect, 2 * before.effect, rtol=1e-3)
+
+
+def test_an_infinite_cell_costs_only_its_own_column():
+    data = th.simulate()
+    X, held = data.X.copy(), data.rows >= 1000
+    X[1500, 3] = np.inf
+    table = th.Thresholdout(*th.Dataset(X, data.y).split(held)).replicate([0, 3])
+    assert table.skipped.tolist() == ["", "no test in the holdout"]
+
+
+@pytest.mark.parametrize("names", [None, list("abcdefghij")])
+def test_whether_a_twin_is_one_in_the_holdout_too_is_charged(names):
+    data = th.simulate()
+    X = data.X.copy()
+    X[:, 5] = X[:, 0]
+    guard = th.Thresholdout(*th.Dataset(X, data.y, columns=names).split())
+    spent = [(guard.confirm([at]).confirmed[0], guard.budget.nats) for at in (0, 5, 5, 0)]
+    assert_allclose(np.diff(spent, axis=0), [[0, np.log(2)], [0, 0], [0, 0]], atol=1e-9)
+
+
+def test_the_exact_match_gets_a_column_that_two_variants_fit(rng):
+    sites = {"chromosome": ["1"] * 3, "bp_position": [5, 5, 5], "sid": ["del", "mono", "ins"]}
+    alleles = {"allele_1": ["A", "0", "AT"], "allele_2": ["AT", "A", "A"]}
+    sides = []
+    for name, kept in (("a", slice(3)), ("b", slice(2, 3))):
+        fields = {field: cells[kept] for field, cells in (sites | alleles).items()}
+        people = [f"{name}{at}" for at in range(200)]
+        write_bed(Path(f"{name}.bed"), rng.integers(0, 3, (200, 3))[:, kept], iid=people, **fields)
+        sides.append(th.read(f"{name}.bed", rng.standard_normal(200)))
+    matching = th.Thresholdout(*sides).matching
+    assert (matching.columns.tolist(), matching.flipped.any()) == ([-1, -1, 0], False)
+
+
+@pytest.mark.parametrize(
+    ("trait", "change", "cause"),
+    [
+        ("height", lambda y: y / 2.54, "another scale"),
+        ("height", lambda y: y + 170, "another scale"),
+        ("disease", lambda y: np.where(y == 1, "yes", "no"), "same labels"),
+        ("disease", lambda y: y + 1, "same labels"),
+    ],
+)
+def test_a_cohort_with_other_units_or_labels_is_refused(trait, change, cause):
+    second = th.read("b.bed", change(read("b", trait).y), covariates="b.cov")
+    with pytest.raises(ValueError, match=cause):
+        th.Thresholdout(read("a", trait), second)
+
+
+def test_rs_numbers_beat_positions_that_only_count_the_lines():
+    own = rewritten("a", chromosome=["1"] * 600, bp_position=np.arange(1, 601))
+    score = th.screen(data := read("a")).score(5)
+    expected = score.predict(data)
+    fields = {field: own[field][::-1] for field in ("sid", "allele_1", "allele_2")}
+    rewritten("a", data.X[:, ::-1], **fields)
+    assert_allclose(score.predict(read("a")), expected, atol=1e-5)

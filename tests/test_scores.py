@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
 import thresholdout as th
-from helpers import plink2
+from helpers import plink2, write_bed
 from thresholdout.queries.rules import Rule
 from thresholdout.queries.score_report import liability_r2
 from thresholdout.stats import recipes
@@ -165,11 +165,17 @@ class TestRecipes:
         guard, found, _ = used
         own, moved = found.score(10), found.score(10)
         moved.intercept += 0.01
+        filled, cut = found.score([10]), found.score(10)
+        filled.fill[0] += 0.01
+        cut.cutoff = 0.3
         own.write("w.tsv")
         fewer = guard.train.select(columns=np.arange(1000))
         for measure in (
             th.R2(found.select(found.top(10).index).score(10)),
             th.R2(moved),
+            th.R2(filled.one(0)),
+            th.R2(cut.alone(guard.train), baseline=own),
+            th.R2(th.screen(guard.train.pack()).score(10)),
             th.R2(th.read_score("w.tsv", guard.train)),
             th.R2(th.screen(fewer).score(10)),
             th.R2(th.screen(guard.train.select(np.arange(1500))).score(10)),
@@ -191,6 +197,24 @@ class TestRecipes:
             True,
             False,
         ] * 10
+
+    def test_a_selection_cannot_be_edited(self, used):
+        top = used[1].top(10)
+        top.index[:] = np.asarray(top)[:] = 0
+        assert_array_equal(top.index, used[1].top(10).index)
+
+    def test_a_recipe_gets_one_test_in_any_order_of_the_holdout(self, rng):
+        X, found = rng.standard_normal((2000, 20)), []
+        y = X[:, 0] + rng.standard_normal(2000)
+        for order in (np.arange(2000), np.append(np.arange(1000), 1000 + rng.permutation(1000))):
+            train, holdout = th.Dataset(X[order], y[order], ids=order.astype(str)).split(
+                order > 999
+            )
+            guard, top = th.Thresholdout(train, holdout, restart=True), th.screen(train).top(20)
+            guard.replicate(top)
+            answer = guard.final(th.R2(top.score(10)))
+            found.append([answer.value, answer.low, answer.high])
+        assert_allclose(*found, rtol=1e-5)
 
     def test_the_codes_are_probabilities(self):
         numbers = {
@@ -243,3 +267,24 @@ def test_exported_scores_can_be_judged_as_predictions(header, data):
     assert float(answer) == pytest.approx(
         roc_auc_score(holdout.y, score.alone(train).predict(holdout)), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "variant minor_allele minor_AF beta se pval\n1:500:T:C T 0.4 0.5 0.1 1e-9",
+        "rsid effect_allele beta odds_ratio p_value\nrs1 C NA 1.64872 1e-9",
+        "#weight_type=OR\nrsID effect_allele effect_weight\nrs1 C 1.64872",
+        "#weight_type=OR\nrsID effect_allele effect_weight\nrs1 C 0.5",
+        "chr pos a0 a1 rsid beta beta_se beta_auto\n1 500 T C rs1 0.9 0.1 0.5",
+        "CHR POS MarkerID Allele1 Allele2 BETA SE p.value\n1 500 rs1 T C 0.5 0.1 1e-9",
+        "Predictor A1 A2 Centre Effect\nrs1 C T 0.6 0.5",
+        "chr rs ps allele1 allele0 af beta se p_wald\n1 rs1 500 C T 0.3 0.5 0.1 1e-9",
+    ],
+)
+def test_each_tools_own_weight_and_allele_are_found(text, here, rng):
+    site = {"chromosome": ["1"], "bp_position": [500], "allele_1": ["C"], "allele_2": ["T"]}
+    write_bed(here / "one.bed", rng.integers(0, 3, (50, 1)), sid=["rs1"], **site)
+    (here / "w.txt").write_text(text.replace(" ", "\t") + "\n")
+    score = th.read_score("w.txt", th.read("one.bed", rng.standard_normal(50)))
+    assert_allclose(score.weights, [[0.5]], rtol=1e-4)

@@ -42,5 +42,7 @@ from .stats.regression import Regression as Regression
 from .stats.screen import Screen as Screen
 from .stats.screens import screen as screen
 from .stats.stepwise import stepwise as stepwise
+from .structure.components import Components as Components
+from .structure.components import pca as pca
 
 __version__: str

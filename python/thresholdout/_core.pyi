@@ -7,7 +7,7 @@ from .matrix.sums import Request, Variables
 from .mechanisms.confirmation import Cohort, Family, Shortlist
 from .mechanisms.reports import Challenge, Estimand, Report
 from .mechanisms.thresholdout import Expected, Observed, Releases, Settings
-from .stats.linkage import Stretch
+from .structure.linkage import Stretch
 from .support.arrays import Array, Flags, Floats, Hashes, Indices, Rows
 
 VERSION: str
@@ -15,6 +15,8 @@ PACKED_TOP: int
 PACKED_MISSING: int
 DOSAGE_ONE: int
 DOSAGE_MISSING: int
+KINSHIP_VARIANTS: int
+PADDED_PEOPLE: int
 UNDECIDED: int
 UNLIMITED: int
 
@@ -112,6 +114,9 @@ def instruction_sets() -> list[str]: ...
 def threads() -> int: ...
 def calls(view: View, rows: Rows, columns: Indices) -> tuple[Array, bool]: ...
 def clump(*, cells: Array, people: int, stretch: Stretch, leads: Indices) -> Indices: ...
+def transposed_products(codes: Array, values: Array, vectors: Array) -> Array: ...
+def products(codes: Array, values: Array, weights: Array) -> Array: ...
+def families(codes: Array, least: float) -> Indices: ...
 def hardy_weinberg_log_p(counts: Floats) -> Floats: ...
 def logistic_fits(
     *, cells: Floats, design: Floats, target: Floats, effects: Floats, ridge: float

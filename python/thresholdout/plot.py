@@ -117,6 +117,27 @@ def replication(
     return figure
 
 
+def components(scores: Floats, variances: Floats, others: Floats | None) -> Figure:
+    """Draw principal components in pairs, with any projected people, and their variances."""
+    pairs = [(at, at + 1) for at in (0, 2) if at + 1 < len(variances)]
+    figure, grid = _figure(4 + 4 * len(pairs), 4, 1, len(pairs) + 1, squeeze=False)
+    *panels, scree = grid[0]
+    dots = {"marker": ".", "markersize": 3, "linestyle": "", "alpha": 0.6, "rasterized": True}
+    for axes, pair in zip(panels, pairs, strict=True):
+        for own, colour, label in ((scores, BLUE, "training"), (others, ORANGE, "projected")):
+            if own is not None:
+                axes.plot(*own[:, pair].T, color=colour, label=label, **dots)
+        axes.set(xlabel=f"PC{pair[0] + 1}", ylabel=f"PC{pair[1] + 1}")
+    if panels and others is not None:
+        panels[0].legend(
+            frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=3
+        )
+    scree.bar(np.arange(1, len(variances) + 1), variances, color=GREY)
+    scree.xaxis.get_major_locator().set_params(integer=True)
+    scree.set(xlabel="component", ylabel="variance")
+    return figure
+
+
 def answers(given: Any, title: str) -> Figure:
     """Draw each answer with its interval."""
     figure, axes = _figure(7, 4)

@@ -21,6 +21,7 @@ BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
     },
     commands=[
         training.screen,
+        training.pca,
         training.stepwise,
         holdout.study,
         genetics.confirm,

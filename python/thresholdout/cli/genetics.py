@@ -48,6 +48,12 @@ def shortlisting(top: str, p: str) -> Callable[[Command], Command]:
     )
 
 
+def _screen(study: "th.Study", trait: str | None) -> "th.Screen":
+    found = study.screen(trait)
+    assert isinstance(found, th.Screen)  # `open_study` has required one trait.
+    return found
+
+
 def _shortlist(
     found: "th.Screen",
     top: int | None,
@@ -82,7 +88,7 @@ def confirm(
     """
     with scanning("Confirming"):
         opened = open_study(folder, trait, options["hits"])
-        found = opened.screen(trait)
+        found = _screen(opened, trait)
         verdicts = opened.guard.confirm(_shortlist(found, **options), trait=trait)
     click.echo(verdicts)
     write(verdicts, out)
@@ -113,7 +119,7 @@ def replicate(
     """
     with scanning("Replicating"):
         opened = open_study(folder, trait, options["hits"])
-        found = opened.screen(trait)
+        found = _screen(opened, trait)
         if found.variants.sites and options["p"] is options["hits"] is None:
             options["p"] = 5e-8 if options["top"] is None else 1.0
         table = opened.guard.replicate(_shortlist(found, **options), trait=trait)

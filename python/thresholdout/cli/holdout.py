@@ -8,6 +8,7 @@ import click
 import thresholdout as th
 
 from .options import (
+    adjusting,
     existing_file,
     filtering,
     folder_argument,
@@ -29,6 +30,7 @@ from .options import (
 @click.option("--labels", type=existing_file, help="In place of FILE, a table of ids and labels.")
 @reading
 @filtering
+@adjusting
 @names_option("--holdout-files", "A second cohort, to be the holdout in place of a share.", "FILE")
 @names_option("--holdout-target", "Its own --target, if that differs.", "NAME|FILE")
 @names_option("--holdout-covariates", "Its own --covariates, if those differ.", "NAMES|FILE")

@@ -76,6 +76,16 @@ filtering = stacked(
     ),
     click.option("--hwe", type=float, help="Leave out variants with a lower Hardy-Weinberg p."),
 )
+adjusting = stacked(
+    click.option(
+        "--mixed/--no-mixed",
+        default=None,
+        help="Allow for ancestry and relatives by a mixed model. A new study of genotypes does.",
+    ),
+    click.option(
+        "--pcs", type=int, metavar="N", help="Adjust for N principal components; 10 in that study."
+    ),
+)
 reading = stacked(
     names_option(
         "--target", "A column or a file. For genotypes, their own by default.", "NAME|FILE"

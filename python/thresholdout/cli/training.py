@@ -8,6 +8,7 @@ import click
 import thresholdout as th
 
 from .options import (
+    adjusting,
     filtering,
     given,
     linkage_options,
@@ -24,7 +25,7 @@ from .options import (
 
 
 def _open(
-    files: tuple[str, ...], options: dict[str, Any]
+    files: tuple[str, ...], options: dict[str, Any], *, needs_target: bool = True
 ) -> tuple["th.Dataset", "th.Study | None"]:
     """Return all rows of a file; or a study's training rows, and the study."""
     if len(files) == 1 and Path(files[0]).is_dir() and th.Study.exists(files[0]):
@@ -34,13 +35,15 @@ def _open(
             )
         study = th.Study(files[0])
         protect(study.budget.files)
-        note(f"Training rows: {study.train}")
-        return study.train, study
+        with scanning("Reading"):
+            data = study.guard.train
+        note(f"Training rows: {data}")
+        return data, study
     filters = {name: options.pop(name) for name in ("maf", "geno", "hwe")}
     with scanning("Reading"):
         data = th.read(files, **given(options)).filter(**filters)
     protect(data.files)
-    if not data.traits:
+    if needs_target and not data.traits:
         raise ValueError(f"{files[0]} has no target of its own; name one with --target")
     note(data)
     return data, None
@@ -50,6 +53,7 @@ def _open(
 @click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
 @reading
 @filtering
+@adjusting
 @output_option("--out", "Write a row for every column to this .tsv or .csv.")
 @output_option("--ssf", "Write summary statistics as GWAS-SSF to this .tsv or .tsv.gz.")
 @output_option("--loci", "Clump, and write each lead and its members to this .tsv or .csv.")
@@ -74,9 +78,15 @@ def screen(
     )
     if clumping and loci is None:
         raise click.UsageError("--p, --max-r2 and --kb are for --loci")
-    data, _ = _open(files, options)
+    mixed, pcs = options.pop("mixed"), options.pop("pcs")
+    data, study = _open(files, options)
+    if study is not None and not (mixed is pcs is None):
+        raise click.UsageError("a study has fixed its own --mixed and --pcs")
+    if pcs:
+        with scanning("Finding components"):
+            data = th.pca(data, pcs).adjust(data)
     with scanning("Screening"):
-        found = th.screen(data)
+        found = th.screen(data, mixed=bool(mixed)) if study is None else study.screen()
         summary = repr(found)
     write(found, out)
     click.echo(summary)
@@ -89,6 +99,29 @@ def screen(
             write(own.clump(**clumping), _numbered(loci, number))
         if plot:
             save(own.plot(), _numbered(plot, number))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
+@reading
+@filtering
+@click.option("--pcs", type=int, metavar="N", help="How many; 10 by default.")
+@output_option("--out", "Write each person's components to this .tsv or .csv.")
+@output_option("--plot", "Draw the first components in this image.")
+def pca(
+    files: tuple[str, ...], pcs: int | None, out: Path | None, plot: Path | None, **options: Any
+) -> None:
+    """Find the principal components of genotypes, which show their ancestry.
+
+    Uses all rows of a FILE, or the training rows of a STUDY.
+    """
+    data, study = _open(files, options, needs_target=False)
+    with scanning("Finding components"):
+        found = th.pca(data, **given({"count": pcs})) if study is None else study.pca(pcs)
+    click.echo(found)
+    write(found, out)
+    if plot:
+        save(found.plot(), plot)
 
 
 def _numbered(path: Path, number: int) -> Path:

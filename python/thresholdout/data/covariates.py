@@ -6,6 +6,7 @@ import numpy as np
 
 from ..support.arrays import Floats
 from .encoding import Encoding
+from .samples import Samples
 from .table import Table
 
 # Each is a row vector in every scan. More than this is far likelier an id column than a model.
@@ -13,6 +14,13 @@ MOST_COLUMNS = 1000
 # A covariate is redundant if the earlier ones leave less than this share of its variance. Sums
 # of squares in f64 are good to about 1e-13, and this leaves a margin.
 REDUNDANT = 1e-10
+# Principal components that the library adds as covariates have this in their names.
+ANCESTRY = "ancestry component "
+
+
+def count_components(samples: Samples) -> int:
+    """Count the covariates that are the library's own principal components."""
+    return sum(ANCESTRY in name for name in samples.covariates.names) if samples.covariates else 0
 
 
 class CovariateBasis:

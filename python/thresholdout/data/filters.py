@@ -27,10 +27,8 @@ def checks(
         if limit is not None and number(limit, name, 0) > most:
             raise ValueError(f"{name} must lie between 0 and {most}, not {limit}")
     sums = design.finite_sums(EXACT)
-    outside = (sums.centre + sums.least < -SLACK) | (sums.centre + sums.greatest > 2 + SLACK)
-    if outside.any() and not (maf is hwe is None):
-        name = design.variants[int(outside.argmax())]
-        raise ValueError(f"maf and hwe are for genotypes, and {name!r} is not between 0 and 2")
+    if not (maf is hwe is None):
+        require_genotypes(design, sums, "maf and hwe are")
     if geno is not None:
         yield f"over {geno:g} of calls missing", _missing(design, sexes, sums) <= geno + SLACK
     if hwe is not None:
@@ -39,6 +37,14 @@ def checks(
     if maf is not None:
         share = frequencies(design, sexes, sums.centre)
         yield f"minor allele frequency below {maf:g}", np.fmin(share, 1 - share) >= maf - SLACK
+
+
+def require_genotypes(design: Design, sums: Sums, subject: str) -> None:
+    """Refuse a column that is not between 0 and 2, given sums with their extremes."""
+    outside = (sums.centre + sums.least < -SLACK) | (sums.centre + sums.greatest > 2 + SLACK)
+    if outside.any():
+        name = design.variants[int(outside.argmax())]
+        raise ValueError(f"{subject} for genotypes, and {name!r} is not between 0 and 2")
 
 
 def frequencies(design: Design, sexes: Floats | None, mean: Floats) -> Floats:
@@ -58,9 +64,9 @@ def frequencies(design: Design, sexes: Floats | None, mean: Floats) -> Floats:
 
 
 def _missing(design: Design, sexes: Floats | None, sums: Sums) -> Floats:
-    """Return each share of missing calls. Females have no Y to miss."""
+    """Return each share of missing calls. Only males have a Y to miss."""
     missing, columns = 1 - sums.count / len(design), design.variants.on("Y")
-    if sexes is not None and len(columns) and len(rows := np.flatnonzero(sexes != FEMALE)):
+    if sexes is not None and len(columns) and len(rows := np.flatnonzero(sexes == MALE)):
         missing[columns] = 1 - design.at(rows).sums(EXACT, columns).count / len(rows)
     return missing
 

@@ -1,8 +1,9 @@
 """Finding one list of columns in another: by name, or for variants by position and alleles."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,13 +22,23 @@ ABSENT, OTHER_ALLELES, AMBIGUOUS, TWICE = (
 )
 # What PLINK writes for an allele that nobody in the file carries, and a list for one that it omits.
 UNKNOWN_ALLELES = ("0", ".", "")
-COMPLEMENTS = dict(zip("ACGT", "TGCA", strict=True)) | {own: own for own in UNKNOWN_ALLELES}
+COMPLEMENTS = dict(zip("ACGT", "TGCA", strict=True))
+RS_NUMBER = re.compile(r"rs\d+")
 PALINDROMES = ({"A", "T"}, {"C", "G"})
 # Of the shorter list, at least this share must be found: the default of bigsnpr's `snp_match`.
 # Between two builds of the human genome, a few positions in a hundred agree at most.
 LEAST_OVERLAP = 0.2
 
 Alleles = tuple[str, str]
+
+
+class Fit(NamedTuple):
+    """How one variant falls short of being another, from the worst way to the least."""
+
+    other_strand: bool = False
+    unknown_allele: bool = False
+    renamed: bool = False
+    flipped: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +133,7 @@ def match(
         columns = np.array([_by_name(sought[at], at, data) for at in wanted.tolist()], np.int64)
     same, skipped = np.zeros(len(wanted), bool), np.array(["", ABSENT], object)[1 * (columns < 0)]
     found = Matching(sought, wanted, columns, same, same, skipped, 1.0 if has_sites else np.nan)
-    return _settled(found) if is_list else found
+    return _settled(found, np.arange(len(wanted))) if is_list else found
 
 
 def _by_name(name: str, at: int, data: "Variants") -> int:
@@ -148,30 +159,34 @@ def _by_site(sought: "Variants", data: "Variants", *, is_list: bool) -> Matching
     for column, (site, name) in enumerate(zip(sites, names, strict=True)):
         at_site[site].append(column)
         with_name[name].append(column)
+    with_name.pop(".", None)
 
     columns, skipped = np.full(sought.count, -1), np.full(sought.count, "", object)
-    flipped, other_strand, palindromic = np.zeros((3, sought.count), bool)
+    flaws, palindromic = np.zeros((sought.count, 4), bool), np.zeros(sought.count, bool)
     for at, (site, name) in enumerate(zip(_sites(sought), sought.of().tolist(), strict=True)):
         near, named = at_site.get(site, []) if site else [], with_name.get(name, [])
-        if is_list and len(named) == 1 and name != ".":
+        # A name holds across builds, but not across chromosomes. Between cohorts, an rs number
+        # settles which of two variants is meant; other names may be only a count of the lines.
+        is_label = is_list or (near and RS_NUMBER.fullmatch(name))
+        if is_label and len(named) == 1 and (not site or (sites[named[0]] or site)[0] == site[0]):
             near = list({*named, *near})
-        if not near and (name != "." or not is_list):
+        if not near:
             near = [column for column in named if not (site and sites[column])]
         alleles = sought.sites.alleles(at)
-        # The best fit is on the same strand, and then has the same name and the same coding.
         fits = sorted(
-            (fit[0], names[column] != name, fit[1], column)
+            (fit._replace(renamed=names[column] != name), column)
             for column in near
             if (fit := _orientation(alleles, data.sites.alleles(column)))
         )
         if not fits:
             skipped[at] = OTHER_ALLELES if near else ABSENT
-        elif len(fits) > 1 and fits[0][:3] == fits[1][:3]:
+        elif len(fits) > 1 and fits[0][0] == fits[1][0]:
             skipped[at] = TWICE
         else:
-            other_strand[at], _, flipped[at], columns[at] = fits[0]
-            palindromic[at] = set(data.sites.alleles(fits[0][3])) in PALINDROMES
+            flaws[at], columns[at] = fits[0]
+            palindromic[at] = set(data.sites.alleles(fits[0][1])) in PALINDROMES
 
+    other_strand, _, _, flipped = flaws.T
     overlap = np.count_nonzero(columns >= 0) / min(sought.count, data.count)
     # A/T and C/G look the same from either strand, so only the other variants can vouch for them.
     if other_strand.any() or (flipped.any() and not is_list):
@@ -179,12 +194,12 @@ def _by_site(sought: "Variants", data: "Variants", *, is_list: bool) -> Matching
     found = Matching(
         sought, np.arange(sought.count), columns, flipped, other_strand, skipped, overlap
     )
-    return _settled(found)
+    return _settled(found, np.lexsort(flaws.T[::-1]))
 
 
-def _settled(found: Matching) -> Matching:
-    """Leave out what was skipped, and any variant whose column an earlier one has."""
-    skipped, places = found.skipped.copy(), np.flatnonzero(found.skipped == "")
+def _settled(found: Matching, order: Indices) -> Matching:
+    """Leave out what was skipped, and any variant whose column one that is earlier in order has."""
+    skipped, places = found.skipped.copy(), order[found.skipped[order] == ""]
     skipped[np.delete(places, np.unique(found.columns[places], return_index=True)[1])] = TWICE
     kept = skipped == ""
     return replace(
@@ -196,18 +211,18 @@ def _settled(found: Matching) -> Matching:
     )
 
 
-def _orientation(sought: Alleles, own: Alleles) -> tuple[bool, bool] | None:
-    """Tell whether `own` is on the other strand, and whether it is swapped; or None if neither."""
+def _orientation(sought: Alleles, own: Alleles) -> Fit | None:
+    """Tell how two pairs of alleles fit, if they do."""
     if sought == own:
-        return False, False
+        return Fit()
     strands = [sought]
     # With one allele alone, the other strand cannot be told from another variant.
-    if sought[1] and COMPLEMENTS.keys() >= {*sought}:
+    if COMPLEMENTS.keys() >= {*sought, *own}:
         strands.append((COMPLEMENTS[sought[0]], COMPLEMENTS[sought[1]]))
     for strand, alleles in enumerate(strands):
         agreements = [_agreement(alleles, order) for order in (own, own[::-1])]
         if max(agreements) >= 0:
-            return bool(strand), agreements[1] > agreements[0]
+            return Fit(bool(strand), max(agreements) < 2, flipped=agreements[1] > agreements[0])
     return None
 
 

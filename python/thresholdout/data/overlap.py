@@ -144,14 +144,18 @@ def _agree(one: Array, other: Array) -> bool:
 
 def require_disjoint(train: Sketch, holdout: Sketch) -> None:
     """Refuse a training set and a holdout that share groups, ids, rows or copies of rows."""
-    for what, advice in (("groups", "split with data.split"), ("ids", "pass them as groups= too")):
+    advice = {
+        "groups": "split with data.split",
+        "ids": "remove them from one of two cohorts, or before a split pass them as groups= too",
+    }
+    for what in advice:
         one, other = getattr(train.data, what), getattr(holdout.data, what)
         if one is not None and other is not None:
             if is_text(one) != is_text(other):
                 one, other = as_text(one), as_text(other)
             if len(shared := np.unique(one[np.isin(one, other)])):
                 raise ValueError(
-                    f"training and holdout share {what}: {listed(shared, 3)}; {advice}"
+                    f"training and holdout share {what}: {listed(shared, 3)}; {advice[what]}"
                 )
     count = shared_rows(train.data, holdout.data)
     named = train.data.ids is not None and holdout.data.ids is not None

@@ -54,4 +54,5 @@ def view_of(data: Dataset) -> str:
         columns: str | Array = "\0".join(features.table.names)
     else:
         columns = "" if features is None or (own := features.variants.numbers) is None else own
-    return digest(samples.origin.token, np.packbits(samples.mask()), columns, *data.traits)
+    rows, packed = np.packbits(samples.mask()), str(data.packing is not None)
+    return digest(samples.origin.token, rows, columns, packed, *data.traits)

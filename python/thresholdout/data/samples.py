@@ -154,6 +154,13 @@ class Samples:
         """The number of independent units: groups if there are any, and else rows."""
         return self.count if self.groups is None else len(self.groups.sizes)
 
+    @cached_property
+    def unit_order(self) -> Indices:
+        """The units in the order of their labels, which is the same however a file is sorted."""
+        if self.groups or not self.ids:
+            return np.arange(self.units)
+        return np.argsort(self.ids.keys, kind="stable")
+
     @property
     def unit_name(self) -> str:
         """What a unit is, for messages."""

@@ -1,7 +1,7 @@
 """The result of `Thresholdout.select`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,8 @@ class Choice:
     value, low, high : float
         The winner's own measure, with an interval for the population's. NaN for the baseline, of
         which nothing new is released.
+    notes : list of str
+        As for `Answers`.
 
     Examples
     --------
@@ -43,7 +45,14 @@ class Choice:
     ('2 terms', True, True)
     """
 
-    def __init__(self, releases: Releases, trial: Trial, files: Collection[Path] = ()) -> None:
+    def __init__(
+        self,
+        releases: Releases,
+        trial: Trial,
+        files: Collection[Path] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.notes = list(notes)
         self.files, self._kind, self._count = files, trial.subject.kind, len(releases.value)
         self.improved, at = bool(releases.leads.any()), int(releases.leads.argmax())
         name, _, model = trial.rehearsal.questions[at]
@@ -104,4 +113,4 @@ class Choice:
         return (
             f"Chose {self.name!r} of {models}: {self._kind} {self.value:.4g}, "
             f"in [{self.low:.4g}, {self.high:.4g}]"
-        )
+        ) + "".join(f"\n{note}" for note in self.notes)

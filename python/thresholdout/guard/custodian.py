@@ -8,37 +8,38 @@ import numpy as np
 
 from .. import _core
 from .._core import Account
+from ..data.covariates import count_components
 from ..data.dataset import Dataset
 from ..data.overlap import Sketch, require_disjoint, require_independent
-from ..data.preprocessor import Encoded, Preprocessor, Training, Untrained
+from ..data.preprocessor import Preprocessor, Training
 from ..data.register import OPEN_GUARDS, Hold
-from ..data.roll import Roll
 from ..mechanisms import reports, thresholdout
-from ..mechanisms.confirmation import Family, Shortlist
-from ..mechanisms.reports import Measured
+from ..mechanisms.confirmation import Family, Shortlist, order_of_play
+from ..mechanisms.reports import Measured, RecipeTests
 from ..mechanisms.thresholdout import Answered, Observed, Releases, Settings, tail
 from ..models.adapters import Context, provenances
 from ..models.rowwise import HoldoutFailure
 from ..queries.base import Payload, Prepared, Subject
 from ..queries.bets import ColumnBets
 from ..queries.measure import Scores, Trial
+from ..queries.mixed import MixedBets, MixedFigures
 from ..queries.replication import FIGURES, SIGNED, ColumnFigures
-from ..stats.association import Association, associate
+from ..structure.structure import Structure
 from ..support.arrays import Flags, Floats, Indices
 from ..support.caching import cached_property
 from . import families, format_1
-from .digests import Digests
+from .digests import CohortDigests, Digests
 from .ledger import Entry, Ledger, Transaction
-from .pairing import paired, require_enough
+from .pairing import paired, require_enough, require_like_targets, warn_of_own_components
 from .people import Roster
 from .replays import Replay, Signature
-from .verdicts import Verdicts
+from .traits import MixedSides, TraitSides
 
 Result = TypeVar("Result")
 Trait = str | int | None
 # From what the holdout says, the account, the count of answers that are stored already, and the
-# levels of any recipes.
-Mechanism = Callable[[Result, Account, int, Floats | None], Answered]
+# tests of any recipes.
+Mechanism = Callable[[Result, Account, int, RecipeTests | None], Answered]
 
 
 class Decision(NamedTuple, Generic[Result]):
@@ -47,42 +48,6 @@ class Decision(NamedTuple, Generic[Result]):
     released: Result
     account: Account | None = None
     entry: Entry | None = None
-
-
-class _Sides:
-    """The training rows and the holdout that have one trait, or all of them."""
-
-    def __init__(self, train: Training | None, holdout: Dataset) -> None:
-        self._train = train
-        preprocessor = Untrained(holdout) if train is None else train.preprocessor
-        self.holdout = Encoded(holdout, preprocessor, private=train is not None and train.private)
-
-    @property
-    def train(self) -> Training:
-        if self._train is None:
-            raise ValueError(
-                "this needs training rows, and there are none; the holdout can still judge models "
-                "and predictions by a measure"
-            )
-        return self._train
-
-    def trait(self, trait: str | int) -> "_Sides":
-        train = None if self._train is None else self._train.trait(trait)
-        return _Sides(train, self.holdout.data.trait(trait))
-
-    @cached_property
-    def context(self) -> Context:
-        samples = self.holdout.samples
-        roll = Roll(None if self._train is None else self._train.samples, samples)
-        return Context(self._train, self.holdout.response, roll)
-
-    @cached_property
-    def association(self) -> Association:
-        return associate(self.train)[0]
-
-    @cached_property
-    def verdicts(self) -> Verdicts:
-        return Verdicts(self.train, self.holdout)
 
 
 class Custodian:
@@ -101,7 +66,9 @@ class Custodian:
         *,
         analyst: str,
         restart: bool,
+        structure: Structure | None = None,
     ) -> None:
+        self._structure, self._mixed = structure, dict[TraitSides, MixedSides]()
         self._ledger, self._settings, self._analyst = ledger, settings, analyst
         self.train, given, (holdout, self.matching) = train, holdout, paired(train, holdout)
         self.traits = (train or holdout).traits
@@ -117,12 +84,16 @@ class Custodian:
         else:
             preprocessor = Preprocessor.fit(train, None if restart else "training")
             training = Training(train, preprocessor, private=self.is_private)
-        self._sides: dict[Trait, _Sides] = {None: _Sides(training, holdout)}
+        self._sides: dict[Trait, TraitSides] = {None: TraitSides(training, holdout)}
         for trait in range(len(holdout.traits)):
-            _ = self._of(trait).holdout.response  # A target that cannot be coded is refused now.
+            own = self._of(trait).holdout
+            response = own.response  # A target that cannot be coded is refused now.
+            if self.matching is not None:
+                require_like_targets(response, own.data)
         require_enough(train, holdout)
-        # A second cohort is hashed as it lies, since recoding every cell would take many scans.
-        self._holdout_digests = Digests(holdout if self.matching is None else given)
+        self._holdout_digests = (
+            Digests(holdout) if self.matching is None else CohortDigests(given, self.matching)
+        )
         self._has_released = False
         with ledger.transaction() as open_ledger:
             format_1.upgrade(open_ledger, train, given, holdout)
@@ -154,7 +125,7 @@ class Custodian:
         """Answer a batch by the published Thresholdout; or `exactly`, which closes the account."""
 
         def mechanism(
-            observed: Observed, account: Account, done: int, _: Floats | None
+            observed: Observed, account: Account, done: int, _: RecipeTests | None
         ) -> Answered:
             parts = (query.expected, observed)
             parts = (tail(query.expected, done), tail(observed, done)) if done else parts
@@ -172,9 +143,9 @@ class Custodian:
         """Give each model's value and interval; or give them `exactly`, and close the account."""
 
         def mechanism(
-            scores: Scores, account: Account, done: int, levels: Floats | None
+            scores: Scores, account: Account, done: int, recipes: RecipeTests | None
         ) -> Answered:
-            foreseen = trial.foreseen._replace(recipe_levels=levels)
+            foreseen = trial.foreseen._replace(recipes=recipes)
             return reports.answer(
                 foreseen, scores, self._settings, account, start=done, exactly=exactly
             )
@@ -184,8 +155,10 @@ class Custodian:
     def select(self, trial: Trial, trait: Trait, *, challenged: bool, key: str | None) -> Releases:
         """Tell which model is the best, if it beats the baseline by which it is `challenged`."""
 
-        def mechanism(scores: Scores, account: Account, _: int, levels: Floats | None) -> Answered:
-            foreseen = trial.foreseen._replace(recipe_levels=levels)
+        def mechanism(
+            scores: Scores, account: Account, _: int, recipes: RecipeTests | None
+        ) -> Answered:
+            foreseen = trial.foreseen._replace(recipes=recipes)
             best, greater = foreseen.best(scores.values), foreseen.greater_is_better
             challenge = scores.challenge(best, greater) if challenged else None
             return reports.select(foreseen, scores, challenge, self._settings, account)
@@ -219,7 +192,7 @@ class Custodian:
         if event == "final":
             self._require_public("an exact answer")
         self._admit(subject)
-        observed = self._evaluate(payload, trait)
+        observed = self._evaluate(payload, self._of(trait))
 
         def decide(ledger: Transaction, account: Account) -> Decision[Releases | None]:
             stored = None if replay is None else replay.load(ledger)
@@ -231,8 +204,8 @@ class Custodian:
             if observed is None:
                 queries = count if event == "final" else 1
                 return self._failure(account, subject, queries=queries, overfit=event != "final")
-            levels = self._recipe_levels(ledger, account, subject, trait)
-            after, releases, half_width = mechanism(observed, account, done, levels)
+            recipes = self._recipe_tests(ledger, account, subject, trait)
+            after, releases, half_width = mechanism(observed, account, done, recipes)
             shown = releases.value.item(releases.leads.argmax() if event == "select" else 0)
             entry = Entry(
                 event=event,
@@ -258,15 +231,15 @@ class Custodian:
         """Test that the population's value of each claim is better than `mark`."""
         self._require_public("confirm")
         self._admit(subject)
-        measured = self._evaluate(payload, trait)
+        measured = self._evaluate(payload, self._of(trait))
 
         def decide(ledger: Transaction, account: Account) -> Decision[Flags | None]:
             if measured is None:
                 return self._failure(account, subject, queries=0, overfit=False)
-            levels = self._recipe_levels(ledger, account, subject, trait)
+            recipes = self._recipe_tests(ledger, account, subject, trait)
             with OPEN_GUARDS.silence():
                 after, verdicts = reports.confirm(
-                    measured, mark, subject.greater_is_better, levels, self._settings, account
+                    measured, mark, subject.greater_is_better, recipes, self._settings, account
                 )
             return Decision(
                 verdicts, after, self._entry(verdicts, subject.kind, subject.description)
@@ -274,81 +247,135 @@ class Custodian:
 
         return _unless_failed(self._publish(decide), subject)
 
-    def confirm_columns(self, columns: Indices, trait: Trait, *, screened: bool) -> Flags:
+    def confirm_columns(
+        self, columns: Indices, trait: Trait, *, screened: bool, mixed: bool
+    ) -> Flags:
         """Test each column that has no verdict yet.
 
         `screened` if the training rows drew up the list.
         """
         self._require_public("confirm")
-        sides = self._of(trait)
-        _require_room_for_covariates(sides)
+        stored, sides = self._of(trait).verdicts, self._tested_on(trait, mixed=mixed)
+        sides.require_room_for_covariates()
         t, testable = sides.association.t, self._testable(columns, sides)
-        keys = sides.verdicts.keys(testable)
+        keys = stored.keys(testable)
 
-        def decide(ledger: Transaction, account: Account) -> Decision[dict[str, bool]]:
-            known = sides.verdicts.load(ledger)
-            new = [at for at, key in enumerate(keys) if key.cells not in known]
-            if not new:
-                return Decision(known)
-            chosen = testable[new]
-            # The levels depend on the account, so here the holdout is evaluated under the lock.
-            levels = self._levels(ledger, account, sides, Shortlist(t, chosen, screened))
+        def unknown(known: dict[str, bool]) -> list[int]:
+            return [at for at, key in enumerate(keys) if key.cells not in known]
+
+        def tested(ledger: Transaction, account: Account, chosen: Indices) -> Flags:
+            levels = self._levels(ledger, account, trait, Shortlist(t, chosen, screened))
+            bets = ColumnBets(sides.train, chosen, np.where(t[chosen] < 0, -1.0, 1.0), levels)
             found = self._evaluate(
-                ColumnBets(sides.train, chosen, np.where(t[chosen] < 0, -1.0, 1.0), levels), trait
+                MixedBets(bets, sides.model) if isinstance(sides, MixedSides) else bets, sides
             )
             assert found is not None  # No code of the user's runs in these bets.
-            known |= sides.verdicts.add(ledger, [keys[at] for at in new], found)
+            return found
+
+        def decide(ledger: Transaction, account: Account) -> Decision[dict[str, bool]]:
+            known, twins = stored.load(ledger), stored.twins(ledger, keys)
+            if not ((new := unknown(known)) or twins):
+                return Decision(known)
+            # The levels depend on the account, so here the holdout is evaluated under the lock.
+            found = tested(ledger, account, testable[new]) if new else np.zeros(0, bool)
+            known |= stored.add(ledger, [keys[at] for at in new], found)
+            stored.add(ledger, twins, np.array([known[key.cells] for key in twins]))
+            for _ in twins:  # Whether it needed a test of its own is a fact about the holdout.
+                account = _core.charge_choice(count=2, account=account)
             entry = self._entry(found, f"columns for {sides.train.response.name}")
             return Decision(known, _core.charge_columns(verdicts=found, account=account), entry)
 
+        self._solve(sides, lambda ledger: testable[unknown(stored.load(ledger))])
         verdicts = self._publish(decide)
         return np.isin(columns, testable[[verdicts[key.cells] for key in keys]])
 
-    def replicate(self, columns: Indices, trait: Trait) -> Floats:
+    def replicate(self, columns: Indices, trait: Trait, *, mixed: bool) -> Floats:
         """Give the holdout's figures of each column. Any given before return for nothing."""
         self._require_public("replicate")
-        sides = self._of(trait)
+        stored, sides = self._of(trait).verdicts, self._tested_on(trait, mixed=mixed)
         testable = self._testable(columns, sides)
-        keys, signs = sides.verdicts.keys(testable), np.ones((len(testable), len(FIGURES)))
+        keys = stored.figure_keys(testable, f"{mixed} {count_components(sides.train.samples)}")
         # The ledger has effects for the allele that it hashes, whichever the data counts.
-        signs[sides.verdicts.flipped(testable), SIGNED] = -1
+        signs = np.ones((len(testable), len(FIGURES)))
+        signs[stored.flipped(testable), SIGNED] = -1
+
+        def unknown(known: dict[str, Floats]) -> list[int]:
+            return list({key: at for at, key in enumerate(keys) if key not in known}.values())
 
         def decide(ledger: Transaction, account: Account) -> Decision[dict[str, Floats]]:
-            known = sides.verdicts.load_figures(ledger, len(FIGURES))
-            new = list(
-                {key.cells: at for at, key in enumerate(keys) if key.cells not in known}.values()
-            )
-            if not new:
+            known = stored.load_figures(ledger)
+            if not (new := unknown(known)):
                 return Decision(known)
-            exact = self._evaluate(ColumnFigures(testable[new]), trait)
+            exact = self._evaluate(
+                MixedFigures(testable[new], sides.model)
+                if isinstance(sides, MixedSides)
+                else ColumnFigures(testable[new]),
+                sides,
+            )
             assert exact is not None  # No code of the user's runs in a screen.
             figures, after = _core.release_figures(figures=exact * signs[new], account=account)
             lines = figures.reshape(exact.shape)
-            known |= sides.verdicts.add_figures(ledger, [keys[at] for at in new], lines)
+            known |= stored.add_figures(ledger, [keys[at] for at in new], lines)
             subject, count = f"columns for {sides.train.response.name}", len(new)
             return Decision(
                 known, after, Entry("replicate", subject, count, count, analyst=self._analyst)
             )
 
+        self._solve(sides, lambda ledger: testable[unknown(stored.load_figures(ledger))])
         known, figures = self._publish(decide), np.full((len(columns), len(FIGURES)), np.nan)
         if len(testable):
-            tested, lines = np.isin(columns, testable), signs * [known[key.cells] for key in keys]
+            tested, lines = np.isin(columns, testable), signs * [known[key] for key in keys]
             figures[tested] = lines[np.searchsorted(testable, columns[tested])]
         return figures
 
-    def _testable(self, columns: Indices, sides: _Sides) -> Indices:
+    def _solve(self, sides: TraitSides, wanted: Callable[[Transaction], Indices]) -> None:
+        """Do a mixed model's long work on the columns that are wanted, and hold no lock for it."""
+        if isinstance(sides, MixedSides):
+            with self._ledger.transaction() as ledger:
+                columns = wanted(ledger)
+            if len(columns):
+                with OPEN_GUARDS.silence():
+                    sides.model.increments(columns)
+
+    @cached_property
+    def structure(self) -> Structure:
+        """The ancestry and the relationships of the training rows."""
+        usable = None if self.matching is None else self.matching.matched
+        return self._structure or Structure(self.training().data, usable, others=self.holdout_rows)
+
+    @cached_property
+    def has_relatives(self) -> bool:
+        """Whether some of the holdout have parents, children or siblings in training.
+
+        Like their ids, this one fact about the people is not charged.
+        """
+        train = self.train
+        if train is None or self.is_private or not train.variants.sites or self.structure.shortfall:
+            return False
+        return self.structure.has_relatives(self._sides[None].holdout.data)
+
+    def training_for_tests(self, trait: Trait, *, mixed: bool) -> Training:
+        """Return the training rows as `confirm` and `replicate` adjust them."""
+        return self._tested_on(trait, mixed=mixed).train
+
+    def _tested_on(self, trait: Trait, *, mixed: bool) -> TraitSides:
+        plain = self._of(trait)
+        if mixed and plain not in self._mixed:
+            self._mixed[plain] = MixedSides(plain, self.structure)
+        return self._mixed[plain] if mixed else plain
+
+    def _testable(self, columns: Indices, sides: TraitSides) -> Indices:
         """Return the distinct columns that have a test in training, and that the holdout has."""
         columns = columns if self.matching is None else columns[self.matching.matched[columns]]
         return np.unique(columns[np.isfinite(sides.association.t[columns])])
 
-    def _evaluate(self, payload: Payload[Result], trait: Trait) -> Result | None:
+    def _evaluate(self, payload: Payload[Result], sides: TraitSides) -> Result | None:
         """Work a payload out on the holdout, with no warning to tell of its values.
 
         None means that it failed there. That too is a fact about the holdout, and must be charged.
         """
-        holdout = self._of(trait).holdout
         with OPEN_GUARDS.silence(), suppress(HoldoutFailure):
-            return payload.evaluate(holdout)
+            return payload.evaluate(sides.holdout)
         return None
 
     def _publish(self, decide: Callable[[Transaction, Account], Decision[Result]]) -> Result:
@@ -365,7 +392,7 @@ class Custodian:
         self._has_released = True
         return released
 
-    def _of(self, trait: Trait) -> _Sides:
+    def _of(self, trait: Trait) -> TraitSides:
         whole = self._sides[None]
         if trait is None or whole.holdout.data.y.ndim == 1:
             if trait is not None:
@@ -383,7 +410,7 @@ class Custodian:
         durable = self._ledger.path is not None
         return families.Choice.of(Digests(self.train), self._holdout_digests, durable=durable)
 
-    def _family(self, ledger: Transaction, account: Account, sides: _Sides) -> Family:
+    def _family(self, ledger: Transaction, account: Account, sides: TraitSides) -> Family:
         assert self._choice is not None
         # `_publish` would enter the choice after this round, and its levels need it before.
         families.enter(ledger, self._choice, account.nats)
@@ -396,9 +423,10 @@ class Custodian:
         )
 
     def _levels(
-        self, ledger: Transaction, account: Account, sides: _Sides, shortlist: Shortlist
+        self, ledger: Transaction, account: Account, trait: Trait, shortlist: Shortlist
     ) -> Floats:
         """Return the growth that confirms each column, as a logarithm."""
+        sides = self._of(trait)
         family, beta = self._family(ledger, account, sides), self._settings.beta
         found = _core.column_levels(shortlist=shortlist, family=family, beta=beta, account=account)
         if found.shortlisted:
@@ -406,14 +434,16 @@ class Custodian:
             families.mark_shortlisted(ledger, self._choice, sides.verdicts.analysis)
         return found.levels
 
-    def _recipe_levels(
+    def _recipe_tests(
         self, ledger: Transaction, account: Account, subject: Subject, trait: Trait
-    ) -> Floats | None:
+    ) -> RecipeTests | None:
         if subject.recipe_nats is None:
             return None
         family, beta = self._family(ledger, account, self._of(trait)), self._settings.beta
         lengths = subject.recipe_nats.tolist()
-        return np.array([_core.recipe_level(nats=own, family=family, beta=beta) for own in lengths])
+        levels = [_core.recipe_level(nats=own, family=family, beta=beta) for own in lengths]
+        units = self._of(trait).holdout.samples.unit_order
+        return RecipeTests(np.array(levels), units[order_of_play(len(units))])
 
     def _entry(self, verdicts: Flags, subject: str, model: str = "") -> Entry:
         count, hits = len(verdicts), int(verdicts.sum())
@@ -421,6 +451,8 @@ class Custodian:
 
     def _admit(self, subject: Subject) -> None:
         """Refuse a model that has seen the holdout."""
+        if self.matching is not None:
+            warn_of_own_components(subject.models)
         for fit in (fit for model in subject.models for fit in provenances(model)):
             if fit.includes(self._hold.holdout, self._hold.train):
                 raise ValueError(
@@ -452,12 +484,3 @@ def _unless_failed(released: Result | None, subject: Subject) -> Result:
             "Make a model handle any row, such as unseen levels and gaps"
         )
     return released
-
-
-def _require_room_for_covariates(sides: _Sides) -> None:
-    covariates, units = sides.train.basis.shape[1], sides.holdout.samples.units
-    if 2 * (covariates + 1) > units:
-        raise ValueError(
-            f"{covariates} covariates need twice as many independent rows or groups in the "
-            f"holdout, which has {units}; is a covariate nested in the groups?"
-        )

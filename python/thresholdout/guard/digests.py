@@ -14,8 +14,10 @@ everything  those, and `columns` in order            replays
 
 import numpy as np
 
+from ..data.covariates import ANCESTRY, count_components
 from ..data.dataset import Dataset
 from ..data.features import Design, Tabular
+from ..data.matching import Matching
 from ..data.table import Table
 from ..data.vectors import as_text, canonical
 from ..matrix.block import Dense
@@ -61,15 +63,21 @@ class Digests:
         )
 
     @cached_property
+    def sexes(self) -> str:
+        """Who is male or female, if a file of genotypes says."""
+        sexes = self.data.samples.sexes
+        return digest(self._hash_vectors([] if sexes is None else [sexes]))
+
+    @cached_property
     def outcomes(self) -> str:
         """The people and their targets."""
         return digest(self.people, np.sort(self._hash_vectors(self.data.targets.vectors())))
 
     @cached_property
     def analysis(self) -> str:
-        """The people, their targets and their covariates: all but the columns."""
+        """The people, their targets and their covariates, but for components of the columns."""
         table: Table | None = self.data.samples.covariates
-        covariates = [] if table is None else [table[name] for name in table.names]
+        covariates = [table[name] for name in table.names if ANCESTRY not in name] if table else []
         return digest(self.outcomes, np.sort(self._hash_vectors(covariates)))
 
     @cached_property
@@ -83,7 +91,28 @@ class Digests:
         text = self._hash_vectors([cells[rows] for cells in table.text.values()])
         return text if numbers is None else np.concatenate([self.hash_columns(numbers), text])
 
+    @property
+    def components(self) -> list[str]:
+        """How many principal components are among the covariates, if any are."""
+        return [str(count)] if (count := count_components(self.data.samples)) else []
+
     @cached_property
     def everything(self) -> str:
         """The analysis, and every cell with the columns in order."""
-        return digest(self.analysis, self.columns)
+        return digest(self.analysis, self.columns, *self.components)
+
+
+class CohortDigests(Digests):
+    """Of a second cohort, in training's order of columns. Recoding it would take many scans."""
+
+    def __init__(self, given: Dataset, matching: Matching) -> None:
+        super().__init__(given)
+        self._matching = matching
+
+    @cached_property
+    def columns(self) -> Array:
+        """A hash of each column as it lies, inverted if it is recoded, and 0 if it is absent."""
+        hashes = self.hash_columns(self.data.design)[self._matching.columns]
+        return np.asarray(
+            np.where(self._matching.flipped, ~hashes, hashes) * self._matching.matched
+        )

@@ -30,11 +30,11 @@ class Choice(NamedTuple):
         """
         if not durable:
             view = digest(view_of(train.data), view_of(holdout.data))
-            return Choice(view, view)
-        data = digest(
-            train.people, holdout.people, np.sort(train.columns), np.sort(holdout.columns)
-        )
-        return Choice(data, digest(data, train.analysis, holdout.analysis))
+            return Choice(view, digest(view, *train.components))
+        # Columns may come in any order, but not be paired in another way.
+        pairs = train.columns.astype(np.uint64) << np.uint64(32) | holdout.columns
+        data = digest(train.people, holdout.people, np.sort(pairs))
+        return Choice(data, digest(data, train.analysis, holdout.analysis, *train.components))
 
 
 def enter(ledger: Transaction, choice: Choice, nats: float) -> None:

@@ -1,16 +1,26 @@
 """The checks, before any release, that a training set and a holdout belong together."""
 
+import re
 import warnings
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.features import Design, Tabular
 from ..data.matching import Matching, match
+from ..data.response import Response
+from ..data.vectors import is_text
+from ..models.base import Model
 from ..support.text import counted, listed
 
 # With fewer independent units than the first, no interval excludes anything and a guard is refused.
 # With fewer than the second, `plan` gives a half-width of 0.4 or more, and it is warned of.
 TOO_FEW, FEW = 10, 50
+# Cohorts differ in a trait by less than this ratio of spreads, and this many standard deviations.
+# Pounds are 2.2 to the kilogram.
+MOST_SPREAD, MOST_SHIFT = 2, 3
 
 
 class Paired(NamedTuple):
@@ -80,6 +90,36 @@ def _with_columns_of(train: Design, own: Design, holdout: Dataset) -> Paired:
     holdout = holdout.replace(features=own.aligned(matching, train.variants))
     is_plain = is_view and matching.matched.all()
     return Paired(holdout, matching if has_sites and not is_plain else None)
+
+
+def require_like_targets(train: Response, holdout: Dataset) -> None:
+    """Refuse a second cohort whose trait has other labels, or plainly other units."""
+    if train.binary or is_text(train.y):
+        if (train.places(holdout.y) < 0).any():
+            raise ValueError(
+                f"the second cohort codes {train.name!r} otherwise than training, where it is read "
+                f"as {listed(train.labels, 4)}; give both the same labels"
+            )
+        return
+    y = train.encode(holdout.y)
+    spread = np.abs(y - y.mean()).mean() / train.mean_deviation
+    shift = abs(y.mean() - train.mean) / np.sqrt(train.variance)
+    if not (1 / MOST_SPREAD < spread < MOST_SPREAD and shift < MOST_SHIFT):
+        raise ValueError(
+            f"the second cohort has {train.name!r} on another scale than training; give both the "
+            "same units, or standardise each"
+        )
+
+
+def warn_of_own_components(models: Iterable[Any]) -> None:
+    """Warn of covariates of a model that are likely to mean something else in a second cohort."""
+    fits = [own.covariates for own in models if isinstance(own, Model) and own.covariates]
+    if any(re.fullmatch(r"(?i)PC_?\d+", name) for fit in fits for name in fit.basis.names):
+        warnings.warn(
+            "this applies training's coefficients to the second cohort's PCs, which is wrong if "
+            "they are that cohort's own; project it on training's, or leave them out",
+            stacklevel=4,
+        )
 
 
 def _require_same(what: str, one: list[str], other: list[str]) -> None:

@@ -59,7 +59,8 @@ class Replication(Confirmation):
         super().__init__(index, training.names, confirmed, training, files)
         self.training = training
         own = dict(zip(FIGURES, figures.T, strict=True))
-        self.effect, self.se, self.log10_p = own["effect"], own["se"], own["log10_p"]
+        self.effect, self.se = own["effect"], own["se"]
+        self.log10_p = own["p_exponent"] + np.log10(own["p_digits"])
         self.log_odds, self.log_odds_se = own["log_odds"], own["log_odds_se"]
         self.p = 10**self.log10_p
         self.n = np.maximum(np.nan_to_num(holdout_rows - own["lacking"]), 0).astype(np.int64)

@@ -1,7 +1,7 @@
 """What the guard hands back."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,8 @@ class Answers:
         The range of each query's values.
     clipped : bool
         Whether the answers are of values clipped to `bounds`, which they might have passed.
+    notes : list of str
+        What to know in reading this, such as that the holdout has relatives in training.
 
     Examples
     --------
@@ -40,8 +42,14 @@ class Answers:
     ([True, False], 'x0')
     """
 
-    def __init__(self, releases: Releases, subject: Subject, files: Collection[Path] = ()) -> None:
-        self.files = files
+    def __init__(
+        self,
+        releases: Releases,
+        subject: Subject,
+        files: Collection[Path] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.files, self.notes = files, list(notes)
         self._releases = releases = subject.finish(releases) if subject.finish else releases
         self._subject = subject
         self._ratio = subject.ratio
@@ -194,7 +202,7 @@ class Answers:
         table = text_table(
             {name: cells[:rows] for name, cells in self._columns().items()}, len(self)
         )
-        return f"{self._title()}: {', '.join(facts)}\n{table}"
+        return "\n".join([f"{self._title()}: {', '.join(facts)}", table, *self.notes])
 
     def __repr__(self) -> str:
         """Show the first answers."""

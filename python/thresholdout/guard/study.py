@@ -8,24 +8,38 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..io.formats import PathLike
+from ..io.formats import PathLike, is_genotypes
 from ..io.write import STUDY_FILE, id_columns, write_table
 from ..queries.losses import R2
 from ..queries.measure import Measure
 from ..queries.score_report import ScoreReport
 from ..stats.regression import Regression
 from ..stats.scores import Score
-from ..stats.screen import Screen, screen_one
+from ..stats.screen import Screen
+from ..stats.screens import Screens, screen_with
+from ..structure.components import DEFAULT_COMPONENTS, Components, without_components
+from ..structure.structure import Structure
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.hashing import digest
+from ..support.text import counted
 from . import format_1, replays
 from .budget import Budget, Limit
 from .choice import Choice
+from .pairing import paired
 from .results import Answers
 from .study_file import LEDGER, Inputs, StudyFile
 from .study_scores import MeasureName, Scores
-from .study_sides import Sides, current_file, deal, enrol, read_sides, require_accounts, roster_of
+from .study_sides import (
+    Sides,
+    current_file,
+    deal,
+    enrol,
+    read_sides,
+    require_accounts,
+    roster_of,
+    structure_of,
+)
 from .thresholdout import Thresholdout
 
 
@@ -92,6 +106,8 @@ class Study:
         maf: float | None = None,
         geno: float | None = None,
         hwe: float | None = None,
+        mixed: bool | None = None,
+        pcs: int | None = None,
         holdout_files: PathLike | Sequence[PathLike] | None = None,
         holdout_options: Mapping[str, Any] | None = None,
         **options: Any,
@@ -118,6 +134,10 @@ class Study:
             there.
         maf, geno, hwe : float, optional
             As for `Dataset.filter`, on the training rows.
+        mixed, pcs : bool, int, optional
+            Whether to use the mixed model, and how many principal components to add to the
+            covariates. A new study of genotypes has True and 10, or with `mixed=False` none. One
+            that exists keeps its own.
         holdout_files : path or list of paths, optional
             A second cohort, to be the holdout. All of `files` is then for training.
         holdout_options : dict, optional
@@ -189,6 +209,14 @@ class Study:
         for role, has in (("target", bool(data.traits)), ("groups", data.groups is not None)):
             if earlier and role in earlier.inputs.options and not has:
                 raise ValueError(f"{folder} was set up with --{role}, so give that again")
+        if earlier and mixed is None:
+            file = file._replace(mixed=earlier.mixed, pcs=earlier.pcs)
+        elif mixed or (mixed is None and is_genotypes(inputs.files[0])):
+            file = file._replace(mixed=True, pcs=DEFAULT_COMPONENTS)
+        if pcs is not None:
+            file = file._replace(pcs=whole_number(pcs, "pcs"))
+        if (file.mixed or file.pcs) and not is_genotypes(inputs.files[0]):
+            raise ValueError("a mixed model and components are for a study of genotypes")
         # Another split than the account's own is checked against it, and not mended.
         sides = deal(data, file, by_account=file.split == usual)
         home.mkdir(parents=True, exist_ok=True)
@@ -202,18 +230,37 @@ class Study:
     @cached_property
     def guard(self) -> Thresholdout:
         """The guard of the holdout, on the study's account. Its first use reads the files."""
-        train, holdout, _ = self._sides
-        return Thresholdout(train, holdout, self.budget, analyst=self._analyst)
+        return self._guard_of(self._sides.holdout, self.budget)
+
+    def _guard_of(self, holdout: Dataset, budget: Budget) -> Thresholdout:
+        train, structure = self._sides.train, self._structure
+        if train is not None and structure is not None:
+            train, holdout = structure.adjusted(train), structure.adjusted(holdout)
+        mixed = self._mixed is not None
+        return Thresholdout(
+            train, holdout, budget, analyst=self._analyst, mixed=mixed, _structure=structure
+        )
+
+    @cached_property
+    def _structure(self) -> Structure | None:
+        """The training rows' ancestry, which the folder keeps, if the study allows for that."""
+        if self._sides.train is None or not (self._file.mixed or self._file.pcs):
+            return None
+        structure = structure_of(self._sides, self._file.pcs, self.folder)
+        return structure if structure.can_adjust() else None
+
+    @property
+    def _mixed(self) -> Structure | None:
+        return self._structure if self._file.mixed else None
 
     @cached_property
     def reserved(self) -> Thresholdout | None:
         """The guard of the reserved shard, if there is one. It has an account of its own."""
-        train, _, reserved = self._sides
-        if reserved is None:
+        if (reserved := self._sides.reserved) is None:
             return None
         budget = Budget(ledger=self._file.reserved_ledger)
         budget.files.update(self.budget.files)
-        return Thresholdout(train, reserved, budget, analyst=self._analyst)
+        return self._guard_of(reserved, budget)
 
     def summary(self) -> str:
         """Return the size of each side as text, with what the files' readers left out.
@@ -237,10 +284,13 @@ class Study:
             lines[1] += "".join(
                 f", {count:,} left out ({why})" for why, count in holdout.dropped.items()
             )
-            lines += [f"  {line}" for line in (*holdout.notes, self.guard.matching)]
-        return "\n".join(
-            lines if reserved is None else [*lines, f"Reserved: {len(reserved):,} rows"]
-        )
+            lines += [f"  {line}" for line in (*holdout.notes, paired(train, holdout).matching)]
+        if reserved is not None:
+            lines.append(f"Reserved: {len(reserved):,} rows")
+        allowed = [counted(self._file.pcs, "principal component")] * bool(self._file.pcs)
+        if allowed := allowed + ["a mixed model"] * self._file.mixed:
+            lines.append(f"Ancestry and relatives: {' and '.join(allowed)}")
+        return "\n".join(lines)
 
     def write_training_ids(self, path: PathLike) -> None:
         """Write the FID and IID of each training row, for `plink2 --keep` and LDpred.
@@ -256,7 +306,7 @@ class Study:
         >>> th.simulate_genotypes("cohort")
         >>> th.Study.create("kept", "cohort.bed").write_training_ids("training.txt")
         """
-        *families, people = id_columns(self.train).values()
+        *families, people = id_columns(self._sides.train or self.train).values()
         columns = {"FID": families[0] if families else np.zeros(len(people)), "IID": people}
         write_table(path, columns, self.budget.files, for_plink=True, with_header=False)
 
@@ -343,11 +393,11 @@ class Study:
 
     @property
     def train(self) -> Dataset:
-        """The training rows, which are free to look at."""
-        return self.guard.train
+        """The training rows, which are free to look at. `guard.train` has any components too."""
+        return without_components(self.guard.train)
 
     def training_rows(self, trait: str | None = None) -> Dataset:
-        """Return the training rows that have a trait, with that as the target.
+        """Return the training rows that have a trait, with that as the target, and any components.
 
         Parameters
         ----------
@@ -363,15 +413,15 @@ class Study:
         """
         if trait is None and len(self.train.traits) > 1:
             raise ValueError(f"choose a trait: {', '.join(self.train.traits)}")
-        return self.train.trait(trait or 0)
+        return self.guard.train.trait(trait or 0)
 
-    def screen(self, trait: str | None = None) -> Screen:
-        """Screen the training rows for one trait.
+    def screen(self, trait: str | None = None) -> Screen | Screens:
+        """Screen the training rows, with the study's components and mixed model.
 
         Parameters
         ----------
         trait : str, optional
-            Needed if the study has several.
+            One of several; by default all.
 
         Examples
         --------
@@ -380,7 +430,28 @@ class Study:
         >>> len(th.Study.create("screened", "cohort.bed").screen())
         2200
         """
-        return screen_one(self.training_rows(trait))
+        rows = self.guard.train if trait is None else self.training_rows(trait)
+        return screen_with(rows, self._mixed)
+
+    def pca(self, count: int | None = None) -> Components:
+        """Return principal components of the training rows, which the folder keeps.
+
+        Parameters
+        ----------
+        count : int, optional
+            By default as many as the study adjusts for, or else 10.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.simulate_genotypes("cohort")
+        >>> th.Study.create("axes", "cohort.bed").pca().scores.shape[1]
+        10
+        """
+        count = (self._file.pcs or DEFAULT_COMPONENTS) if count is None else count
+        return structure_of(self._sides._replace(train=self.train), 0, self.folder).components(
+            count
+        )
 
     def build_scores(self, *, trait: str | None = None, **options: Any) -> Scores:
         """Build polygenic scores on the training rows, for `judge` and `report`.
@@ -412,7 +483,7 @@ class Study:
         >>> th.Study.create("built", "cohort.bed").build_scores(p=[1e-5, 1]).model.names
         ['p_1e-05', 'p_1']
         """
-        scores = Scores.build(self.training_rows(trait), trait, **options)
+        scores = Scores.build(self.training_rows(trait), trait, self._mixed, **options)
         self.budget.files.update(scores.model.files)
         return scores
 

@@ -16,7 +16,7 @@ from .errors import LedgerError
 from .spot_check import SpotCheck
 
 FORMAT = 2
-LEDGER = "ledger.db"
+LEDGER, STRUCTURE = "ledger.db", "structure"
 # The options of `read` that take a list of names or files, and those that take one path.
 LISTS = (
     "target",
@@ -106,6 +106,8 @@ class StudyFile(NamedTuple):
     labels: bool = False  # whether the file is of labels alone
     cohort: Inputs | None = None  # a second one, which is the holdout
     filters: Mapping[str, float] = {}  # of the training set's variants
+    mixed: bool = False  # whether screens and tests of columns use the mixed model
+    pcs: int = 0  # the principal components that join the covariates
     account: str = ""  # which accounts the ledgers must hold
     spot_check: SpotCheck | None = None
     format_1: dict[str, Any] | None = None  # the whole file, if 0.1.0 wrote it
@@ -160,6 +162,8 @@ class StudyFile(NamedTuple):
                 labels=bool(stored["labels"]),
                 cohort=stored["cohort"] and Inputs(**stored["cohort"]).converted(located),
                 filters={name: float(limit) for name, limit in stored["filters"].items()},
+                mixed=bool(stored["mixed"]),
+                pcs=int(stored["pcs"]),
                 account=str(stored["account"]),
                 spot_check=SpotCheck(list(map(str, columns)), {k: str(cells[k]) for k in cells}),
             )
@@ -186,6 +190,8 @@ class StudyFile(NamedTuple):
             "read": options,
             "cohort": self.cohort and self.cohort.converted(stored)._asdict(),
             "filters": dict(self.filters),
+            "mixed": self.mixed,
+            "pcs": self.pcs,
             "labels": self.labels,
             "split": {"holdout": self.share, "reserve": self.reserve, "seed": self.seed},
             "ledger": stored(self.ledger),

@@ -11,11 +11,12 @@ from ..queries.auc import AUC
 from ..queries.classes import Accuracy
 from ..queries.losses import R2, SquaredError
 from ..queries.measure import Measure
-from ..stats.linkage import DEFAULT_KB
 from ..stats.polygenic import read_score, read_summary
 from ..stats.recipes import DEFAULT_P, DEFAULT_R2, DEFAULT_SIZES
 from ..stats.scores import Score
 from ..stats.screen import screen_one
+from ..structure.linkage import DEFAULT_KB
+from ..structure.structure import Structure
 from ..support.checks import whole_number
 from ..support.hashing import digest
 
@@ -35,6 +36,7 @@ class Scores(NamedTuple):
     def build(
         train: Dataset,
         trait: str | None,
+        mixed: Structure | None,
         *,
         sizes: Sequence[int] | None = None,
         clump: bool = False,
@@ -56,14 +58,14 @@ class Scores(NamedTuple):
             key = repr(_contents(weights)) + ("" if rescale else " as given")
         elif clump:
             grid, r2 = DEFAULT_P if p is None else p, DEFAULT_R2 if max_r2 is None else max_r2
-            source = screen_one(train) if summary is None else read_summary(summary, train)
+            source = screen_one(train, mixed) if summary is None else read_summary(summary, train)
             model = source.polygenic(grid, r2=r2, kb=kb)
             key = repr((model.names, r2, float(kb), summary and digest(_contents(summary))))
         else:
             counts = [whole_number(size, "a size") for size in sizes or DEFAULT_SIZES]
-            model = screen_one(train).score(counts, max_r2=max_r2, kb=kb)
+            model = screen_one(train, mixed).score(counts, max_r2=max_r2, kb=kb)
             key = repr((counts, max_r2)) + f" within {kb}" * (kb != DEFAULT_KB)
-        return Scores(model, train, trait, key)
+        return Scores(model, train, trait, key + " mixed" * (mixed is not None))
 
     @property
     def response(self) -> Response:

@@ -10,13 +10,16 @@ from ..data.dataset import Dataset
 from ..data.matching import match
 from ..data.overlap import Sketch
 from ..data.splitting import HOLDOUT, RESERVED, TRAINING
+from ..structure.structure import Memo, Structure
 from ..support.arrays import Flags
+from ..support.hashing import digest
 from . import format_1
 from .budget import Budget
+from .digests import Digests
 from .errors import LedgerError
 from .people import HELD, TRAINED, Roster
 from .spot_check import SpotCheck
-from .study_file import StudyFile
+from .study_file import STRUCTURE, StudyFile
 from .thresholdout import Thresholdout
 
 
@@ -91,6 +94,15 @@ def read_sides(file: StudyFile, folder: Path) -> Sides:
             "the same columns; if that is meant, run thresholdout study on it again"
         )
     return deal(data, file)
+
+
+def structure_of(sides: Sides, components: int, folder: Path) -> Structure:
+    """Return the structure of the training rows, with a place in the folder to keep its arrays."""
+    assert sides.train is not None
+    digests, variants = Digests(sides.train), sides.train.variants
+    key = digest(digests.row_keys, digests.columns, variants.chromosomes, variants.positions)
+    memo = Memo(folder / STRUCTURE, key)
+    return Structure(sides.train, others=len(sides.holdout), components=components, memo=memo)
 
 
 def enrol(

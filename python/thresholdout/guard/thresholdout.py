@@ -14,7 +14,10 @@ from ..queries.base import MeanQuery, Payload, Query
 from ..queries.measure import Measure, Trial
 from ..queries.replication import screen_columns
 from ..queries.rows import Function, as_query
+from ..stats.classes import has_classes
+from ..stats.scores import Score
 from ..stats.screen import Screen
+from ..structure.structure import Structure
 from ..support.arrays import Floats
 from ..support.checks import number, whole_number
 from ..support.text import counted
@@ -23,6 +26,11 @@ from .choice import Choice
 from .custodian import Custodian, Trait
 from .replication import Replication
 from .results import Answers, Confirmation
+
+RELATIVES = (
+    "Some of these people have close relatives in training, so this speaks of those families. "
+    "Among unrelated people a score may do worse."
+)
 
 
 class Thresholdout:
@@ -46,6 +54,8 @@ class Thresholdout:
         Open a new account for a holdout that has one in this process. For simulations.
     analyst : str, optional
         Who is asking, for the log; by default the name that you are logged in under.
+    mixed : bool, optional
+        The default of `confirm` and `replicate`: True for data from files of genotypes.
 
     Attributes
     ----------
@@ -73,6 +83,8 @@ class Thresholdout:
         seed: int | None = None,
         restart: bool = False,
         analyst: str | None = None,
+        mixed: bool | None = None,
+        _structure: Structure | None = None,
     ) -> None:
         if not (isinstance(train, Dataset | None) and isinstance(holdout, Dataset)):
             raise TypeError("the training set and the holdout must each be a th.Dataset")
@@ -87,7 +99,9 @@ class Thresholdout:
             _settings(self.budget, threshold, noise, step, seed),
             analyst=current_user() if analyst is None else str(analyst),
             restart=restart,
+            structure=_structure,
         )
+        self._mixed = mixed
 
     @property
     def is_open(self) -> bool:
@@ -190,8 +204,9 @@ class Thresholdout:
                     guesses = _guesses(guess, len(trial.foreseen.guess))
                     foreseen = trial.foreseen._replace(guess=guesses, fair_guesses=True)
                     trial = trial._replace(foreseen=foreseen)
+                notes = self._notes(trial)
                 releases = custodian.answer_models(trial, trait, exactly=exactly, key=key)
-                return Answers(releases, trial.subject, self.budget.files)
+                return Answers(releases, trial.subject, self.budget.files, notes)
             prepared = private.published(trial, custodian.training(trait))
         else:
             assert isinstance(query, MeanQuery)
@@ -207,6 +222,10 @@ class Thresholdout:
         for model in trial.subject.models:
             self.budget.files.update(model.files if isinstance(model, Predictions) else ())
         return trial
+
+    def _notes(self, trial: Trial) -> list[str]:
+        is_polygenic = any(isinstance(model, Score) for model in trial.subject.models)
+        return [RELATIVES] if is_polygenic and self._custodian.has_relatives else []
 
     def select(self, measure: Measure, *, trait: Trait = None, replay: str | None = None) -> Choice:
         """Choose the model that does best on the holdout, and give its value with an interval.
@@ -242,8 +261,9 @@ class Thresholdout:
                 f"select takes a measure of models, such as th.AUC(models), not {measure!r:.60}"
             )
         trial, challenged = self._trial(measure, trait, paired=False), measure.baseline is not None
+        notes = self._notes(trial)
         releases = self._custodian.select(trial, trait, challenged=challenged, key=replay)
-        return Choice(releases, trial, self.budget.files)
+        return Choice(releases, trial, self.budget.files, notes)
 
     def final(
         self, query: Any, *, bounds: Any = None, trait: Trait = None, replay: str | None = None
@@ -270,7 +290,13 @@ class Thresholdout:
         return self._answer(as_query(query, bounds), trait, key=replay, exactly=True)
 
     def confirm(
-        self, claim: Any, *, than: float | None = None, bounds: Any = None, trait: Trait = None
+        self,
+        claim: Any,
+        *,
+        than: float | None = None,
+        bounds: Any = None,
+        trait: Trait = None,
+        mixed: bool | None = None,
     ) -> Confirmation:
         """Test claims on the holdout alone. This costs information, and no overfits.
 
@@ -284,6 +310,9 @@ class Thresholdout:
             The value to beat.
         bounds, trait
             As for `query`.
+        mixed : bool, optional
+            For columns, whether to allow for ancestry and relatives, by ten principal components
+            and a mixed model. By default as the guard was told, which for genotypes is True.
 
         Returns
         -------
@@ -302,7 +331,9 @@ class Thresholdout:
                 raise TypeError(
                     "than= and bounds= are for a measure or a function, and not for columns"
                 )
-            return self._confirm_columns(claim, trait)
+            return self._confirm_columns(claim, trait, mixed=self._is_mixed(mixed))
+        if mixed:
+            raise TypeError("mixed= is for columns, and not for a measure or a function")
         query = as_query(claim, bounds)
         payload: Payload[Measured]
         if isinstance(query, Measure):
@@ -326,10 +357,12 @@ class Thresholdout:
             np.arange(len(verdicts)), subject.names(), verdicts, None, self.budget.files
         )
 
-    def replicate(self, columns: Any, *, trait: Trait = None) -> Replication:
+    def replicate(
+        self, columns: Any, *, trait: Trait = None, mixed: bool | None = None
+    ) -> Replication:
         """Confirm columns, and give the holdout's effect, standard error and p for each.
 
-        The figures cost about 55 nats a column, and 80 for a binary trait, and no overfits. That
+        The figures cost about 65 nats a column, and 90 for a binary trait, and no overfits. That
         leaves later intervals too wide to use, except on the library's own scores. It does not
         touch later confirmations of columns. Judge other models first, or on a reserved shard.
 
@@ -339,6 +372,8 @@ class Thresholdout:
             Such as `found.clump()`. A column's figures return for nothing if it is asked again.
         trait : str or int, optional
             As for `query`.
+        mixed : bool, optional
+            As for `confirm`. The figures of both sides are then those of the mixed model.
 
         Returns
         -------
@@ -358,22 +393,35 @@ class Thresholdout:
             )
         trait, custodian = self._trait_of(columns, trait), self._custodian
         train = custodian.training(trait)
-        index = train.design.variants.resolve(columns)
+        if has_classes(train):
+            raise ValueError("replicate needs a target of numbers, or of two labels")
+        index, mixed = train.design.variants.resolve(columns), self._is_mixed(mixed)
         # A screen needs a column, so an empty list selects none of a screen of the first.
         distinct, places = np.unique(index, return_inverse=True)
-        training = screen_columns(train, distinct if len(index) else np.arange(1)).select(places)
-        confirmed = self._confirm_columns(columns, trait).confirmed
+        training = screen_columns(
+            custodian.training_for_tests(trait, mixed=mixed),
+            distinct if len(index) else np.arange(1),
+            custodian.structure if mixed else None,
+        ).select(places)
+        confirmed = self._confirm_columns(columns, trait, mixed=mixed).confirmed
         unmatched = (
             np.full(len(index), "") if self.matching is None else self.matching.skipped[index]
         )
-        figures, rows = custodian.replicate(index, trait), len(custodian.context(trait).roll)
+        figures = custodian.replicate(index, trait, mixed=mixed)
+        rows = len(custodian.context(trait).roll)
         return Replication(index, training, confirmed, figures, rows, unmatched, self.budget.files)
 
     def _trait_of(self, chosen: Any, trait: Trait) -> Trait:
         is_implied = isinstance(chosen, Screen) and trait is None and len(self.train.traits) > 1
         return chosen.trait if is_implied else trait
 
-    def _confirm_columns(self, chosen: Any, trait: Trait) -> Confirmation:
+    def _is_mixed(self, mixed: bool | None) -> bool:
+        custodian, mixed = self._custodian, self._mixed if mixed is None else mixed
+        if mixed is None:
+            mixed = custodian.training().design.variants.sites is not None
+        return bool(mixed) and not custodian.is_private and custodian.structure.can_adjust()
+
+    def _confirm_columns(self, chosen: Any, trait: Trait, *, mixed: bool) -> Confirmation:
         screen, trait = (
             chosen if isinstance(chosen, Screen) else None,
             self._trait_of(chosen, trait),
@@ -382,7 +430,7 @@ class Thresholdout:
         variants = train.design.variants
         columns = variants.resolve(chosen)
         screened = screen is not None and screen.is_ranking_of(train.data)
-        verdicts = self._custodian.confirm_columns(columns, trait, screened=screened)
+        verdicts = self._custodian.confirm_columns(columns, trait, screened=screened, mixed=mixed)
         return Confirmation(columns, variants.of(columns), verdicts, screen, self.budget.files)
 
     def release(self) -> None:

@@ -85,7 +85,7 @@ def expand(path: PathLike | Sequence[PathLike]) -> list[Path]:
     """Return one file, or several of genotypes, as `find_files` finds them."""
     paths = find_files(path)
     if len(paths) != 1 and not (paths and all(map(is_genotypes, paths))):
-        raise ValueError("give one file, or several different files of genotypes")
+        raise ValueError("give one file, or several different files of genotypes, as in 'chr*.bed'")
     return paths
 
 

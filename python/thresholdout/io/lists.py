@@ -22,15 +22,15 @@ from .text import parse, read_text
 from .words import figure, is_numeric
 from .write import unescaped
 
-# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL, REGENIE, SAIGE and LDpred;
-# best first. A table that has only REF and ALT gives the effect of ALT.
+# The headers of our own tables, PLINK, the PGS and GWAS Catalogs, METAL, REGENIE, SAIGE, GEMMA and
+# LDpred; best first. A table that has only REF and ALT gives the effect of ALT.
 HEADERS = {
     "name": "name id snp rsid variant variant_id markername markerid snpid marker snps hits sid "
-    "hm_rsid",
+    "hm_rsid rs predictor",
     "allele": "effect_allele a1 ea allele allele1 tested_allele risk_allele nt1 alt",
     "other_allele": "other_allele a2 omitted nea allele2 allele0 non_effect_allele nt2 a0 ref",
     "chromosome": "hm_chr chromosome chrom chr chr_name",
-    "position": "hm_pos position pos bp chr_position base_pair_location genpos",
+    "position": "hm_pos position pos bp chr_position base_pair_location genpos ps",
 }
 ALLELE = re.compile(r"[ACGT]+", re.IGNORECASE)
 # A name that spells a site, such as 1:1234:A:G.
@@ -122,9 +122,10 @@ def find_fields(header: Sequence[str], wanted: Iterable[str] = HEADERS) -> Field
     for field in wanted:
         if title := next((title for title in HEADERS[field].split() if title in plain), None):
             found[field] = plain.index(title)
-    if "allele" in found and {"af_allele2", "allele1", "allele2"} <= set(
-        plain
-    ):  # SAIGE counts the second.
+    is_saige = {"allele1", "allele2"} <= {*plain} and {"af_allele2", "markerid", "p.value"} & {
+        *plain
+    }
+    if "allele" in found and is_saige:  # It counts the second.
         found |= {"allele": plain.index("allele2"), "other_allele": plain.index("allele1")}
     return found
 
@@ -149,9 +150,14 @@ def read_table(
     return table, fields(table.names, first)
 
 
+def has_cells(path: Path) -> bool:
+    """Tell whether a file is more than blank text."""
+    return path.suffix.lower() in WORKBOOKS or bool(read_text(path).strip())
+
+
 def read_cells(path: Path) -> list[Array]:
     """Return the columns of a file as text. Any header is a line like the others."""
-    if path.suffix.lower() not in WORKBOOKS and not read_text(path).strip():
+    if not has_cells(path):
         return []
     table, _ = _read(path, _every_column, lambda *_: True)
     return [table[name] for name in table.names]

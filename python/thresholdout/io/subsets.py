@@ -13,7 +13,7 @@ from ..data.variants import Variants, chromosome_name
 from ..data.vectors import as_text, as_vector
 from ..support.arrays import Array, Flags
 from ..support.text import listed
-from .lists import read_cells, read_listing
+from .lists import has_cells, read_cells, read_listing
 from .words import figure
 
 # A file, a word, or a list of files or words.
@@ -97,7 +97,7 @@ def _people(data: Dataset, files: list[Path], words: list[str]) -> Flags:
 
 def _named(variants: Variants, files: list[Path], words: list[str]) -> Flags:
     names = set(words)
-    for path in filter(read_cells, files):  # plink2 may leave a list empty.
+    for path in filter(has_cells, files):  # plink2 may leave a list empty.
         names.update(read_listing(path, variants).names)
     return np.array([name in names for name in variants.of().tolist()])
 

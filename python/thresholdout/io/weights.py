@@ -17,21 +17,32 @@ from ..support.arrays import Floats, Indices
 from ..support.text import counted, listed
 from .join import plain_title
 from .lists import ALLELE, Listing, find_fields, read_table
-from .text import ROW_NAMES
+from .tables import WORKBOOKS
+from .text import ROW_NAMES, read_text
 
-# The weight of the PGS Catalog and of LDpred. Their files have other numbers beside it.
-SOLE_WEIGHTS = ("effect_weight", "ldpred_beta", "ldpred_inf_beta", "upd_beta")
+# The weight of the PGS Catalog, LDpred and SBayesR. Their files have other numbers beside it.
+LDPRED2_WEIGHTS = ("beta_auto", "beta_grid", "beta_inf")
+SOLE_WEIGHTS = (
+    "effect_weight",
+    "ldpred_beta",
+    "ldpred_inf_beta",
+    "upd_beta",
+    "a1effect",
+    *LDPRED2_WEIGHTS,
+)
 EFFECTS = ("beta", "log_odds", "effect", "b", "logor", "log(or)", "weight")
 ODDS_RATIOS = ("or", "odds_ratio", "hr", "hazard_ratio")
 STATISTIC = re.compile(
     r"(.*[_.])?(se|p|n|t|z|f|af|eaf|maf|freq|frequency|ct|stat)|stderr|standard_error|p.?val.*"
     r"|log10.?p|info|r2|[lu]95|ci_.*|nmiss|chisq|cm|index|mean|missing|confirmed"
-    r"|a[cf]_allele2"
+    r"|a[cf]_allele2|centre"
 )
 LOG_P = re.compile(r"(neg_|m|-)?log_?10.?p(.?val(ue)?)?|lp")
 PLAIN_P = re.compile(r"p(.?val(ue)?)?|p_bolt_lmm(_inf)?|p_wald|p_lrt")
 # What the PGS Catalog marks on a line that is not a weight for each copy of one allele.
 NOT_ADDITIVE = ("is_dominant", "is_recessive", "is_interaction", "is_haplotype", "is_diplotype")
+# A column of alleles under such a title is not the one that has the effect.
+NOT_COUNTED = re.compile(r"minor|major|ref|other|non|base")
 # Real lists have the odd variant whose alleles differ from the data's. Past this share, the list
 # is of other variants, or its columns were misread.
 MOST_MISMATCHED = 0.1
@@ -99,7 +110,8 @@ def _read_lines(path: Path, variants: Variants, *, with_p: bool) -> _Lines:
             return _fields_by_place(first)
         if "name" not in found and not {"chromosome", "position"} <= found.keys():
             found["name"] = int(header[0] == ROW_NAMES and len(header) > 2)
-        if variants.sites and found.get("name", len(header)) + 2 < len(header):
+        after = header[found.get("name", len(header)) + 1 :]
+        if variants.sites and len(after) > 1 and not NOT_COUNTED.match(plain_title(after[0])):
             found.setdefault("allele", found["name"] + 1)
         return found
 
@@ -112,11 +124,17 @@ def _read_lines(path: Path, variants: Variants, *, with_p: bool) -> _Lines:
                 f"{path} has lines marked {name}, and only additive scores can be read"
             )
     values = table.without([ROW_NAMES, *(table.names[at] for at in own.values())])
-    scores, weights = _weights(values, path)
-    if ("allele" in own) != bool(variants.sites):
-        raise ValueError(f"{path} must have a name, an allele, and then weights on each line")
-    log_p = _log_p(values, path) if with_p else None
-    return _Lines(Listing.of(path, table, own), scores, weights, log_p)
+    scores, weights = _weights(values.without(values.empty()), path)
+    listing = Listing.of(path, table, own)
+    if variants.sites and "minor_allele" in table and "allele" not in own:
+        # The Neale lab's tables give the effect of the allele that ends the variant's name.
+        listing.sites["allele"] = [name.rpartition(":")[2] for name in listing.names]
+    if ("allele" in listing.sites) != bool(variants.sites):
+        raise ValueError(
+            f"{path} must have a name, an allele, and then weights on each line; head the allele "
+            "that has the effect A1"
+        )
+    return _Lines(listing, scores, weights, _log_p(values, path) if with_p else None)
 
 
 def _fields_by_place(first: list[str]) -> dict[str, int]:
@@ -167,13 +185,21 @@ def _weights(table: Table, path: Path) -> tuple[list[str], Floats]:
     weights = np.array(table.select(chosen).numbers, np.float64)
     if np.isinf(weights).any():
         raise ValueError(f"{path} has an infinite weight")
-    if not _is_ratio(chosen[0]):
+    if not (_is_ratio(chosen[0]) or _holds_ratios(path, weights)):
         return chosen, weights
     if (weights <= 0).any():
         raise ValueError(
             f"{path}: {chosen[0]} must be positive; if it is a logarithm, head it BETA"
         )
     return [f"ln({name})" for name in chosen], np.log(weights)
+
+
+def _holds_ratios(path: Path, weights: Floats) -> bool:
+    """Tell whether the PGS Catalog gives ratios. It says so of their logarithms too."""
+    is_near_one = (
+        path.suffix.lower() not in WORKBOOKS and (weights > 0).all() and np.median(weights) > 0.7
+    )
+    return bool(is_near_one and re.search(r"(?m)^#weight_type=(OR|HR)\b", read_text(path)))
 
 
 def _is_ratio(name: str) -> bool:

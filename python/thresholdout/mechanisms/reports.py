@@ -7,7 +7,6 @@ import numpy as np
 from .. import _core
 from .._core import Account
 from ..support.arrays import Flags, Floats, Indices, slices
-from .confirmation import order_of_play
 from .thresholdout import Answered, Releases, Settings
 
 Limits = tuple[float, float]
@@ -88,6 +87,16 @@ class Challenge(NamedTuple):
     standard_error: float
 
 
+class RecipeTests(NamedTuple):
+    """Tests that hold whatever was released.
+
+    A recipe has one share of beta however often it is asked, so its order of play is fixed too.
+    """
+
+    levels: Floats
+    order: Indices
+
+
 class Foreseen(NamedTuple):
     """What is known of some answers before the holdout is read."""
 
@@ -97,7 +106,7 @@ class Foreseen(NamedTuple):
     error: float  # a rough standard error
     greater_is_better: bool
     fair_guesses: bool = False  # whether they are out of fold or given, and no training scores
-    recipe_levels: Floats | None = None  # at which each interval holds whatever was released
+    recipes: RecipeTests | None = None
 
     def best(self, values: Floats) -> int:
         """Return the place of the best value; of equal ones, the first."""
@@ -168,14 +177,14 @@ def confirm(
     measured: Measured,
     mark: float,
     greater_is_better: bool,
-    recipe_levels: Floats | None,
+    recipes: RecipeTests | None,
     settings: Settings,
     account: Account,
 ) -> tuple[Account, Flags]:
     """Tell, for each model, whether its population's value is shown to be better than `mark`."""
     count = len(measured.values)
     opened = _core.open_claims(count=count, beta=settings.beta, account=account)
-    low, high, _ = _intervals(measured, np.arange(count), recipe_levels, opened, settings)
+    low, high, _ = _intervals(measured, np.arange(count), recipes, opened, settings)
     verdicts = low > mark if greater_is_better else high < mark
     return _core.charge_claims(verdicts=verdicts, account=opened.account), verdicts
 
@@ -183,20 +192,19 @@ def confirm(
 def _intervals(
     measured: Measured,
     places: Indices,
-    recipe_levels: Floats | None,
+    recipes: RecipeTests | None,
     opened: "_core.Opened",
     settings: Settings,
 ) -> tuple[Floats, Floats, float]:
     """Find each interval at the account's level, or its recipe's if lower. Give the highest."""
     assert opened.level is not None
     levels = np.full(len(places), opened.level)
-    levels = levels if recipe_levels is None else np.minimum(levels, recipe_levels[places])
+    levels = levels if recipes is None else np.minimum(levels, recipes.levels[places])
     low, high = np.empty((2, len(places)))
     for level in np.unique(levels).tolist():
-        # A recipe has one share of beta however often it is asked, so it must get the same test.
         order = (
-            order_of_play(measured.units)
-            if level < opened.level
+            recipes.order
+            if recipes is not None and level < opened.level
             else _core.shuffled(
                 count=measured.units, seed=settings.seed, round=opened.account.round
             )
@@ -218,7 +226,7 @@ def _report(
     *,
     exactly: bool = False,
 ) -> Answered:
-    low, high, level = _intervals(measured, places, foreseen.recipe_levels, opened, settings)
+    low, high, level = _intervals(measured, places, foreseen.recipes, opened, settings)
     report = Report(
         foreseen.kind,
         measured.values[places],

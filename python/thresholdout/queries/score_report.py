@@ -125,7 +125,9 @@ class ScoreReport(Measure):
             raise ValueError("a report is for query or final, of a guard that has training rows")
         self.require_suitable(context.response)
         score = self.score if self.score.is_scaled else self.score.rescaled(train)
-        models = {"score": score.alone(train.data), "both": score.adjusted(train)}
+        alone, own = score.alone(train.data), score.covariates
+        is_alike = own is not None and own.basis.names == train.preprocessor.covariates.names
+        models = {"score": alone, "both": score if is_alike else alone.adjusted(train)}
         adapted = adapt(
             {**models, "covariates": NestedScores.of_covariates(train)}, context, "value", None
         )

@@ -50,6 +50,11 @@ class Association(NamedTuple):
         """Return the results of some columns."""
         return Association(*(field[columns] for field in self))
 
+    @property
+    def se(self) -> Floats:
+        """The standard error of each slope."""
+        return np.sqrt(self.trait_spread / self.spread / (self.degrees_of_freedom + self.t**2))
+
     def patched(self, columns: Indices, other: "Association") -> "Association":
         """Return these results with `other` in place of those of some columns."""
         fields = [np.array(field) for field in self]

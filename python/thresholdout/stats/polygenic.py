@@ -14,10 +14,10 @@ from ..data.provenance import Provenance
 from ..io.formats import PathLike, find_files
 from ..io.weights import Weights, read_weights
 from ..models.base import OutOfFold
+from ..structure.linkage import DEFAULT_KB, Clumping
 from ..support.arrays import Floats, Indices
 from ..support.checks import fraction, number, probability
 from ..support.text import counted
-from .linkage import DEFAULT_KB, Clumping
 from .ploidy import stored_per_copy
 from .recipes import DEFAULT_P, DEFAULT_R2
 from .scores import LEAST_SCALE, Chosen, NestedScores, Score, slopes

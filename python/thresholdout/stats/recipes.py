@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .linkage import DEFAULT_KB
+from ..structure.components import DEFAULT_COMPONENTS
+from ..structure.linkage import DEFAULT_KB
 
 # The thresholds of p that are usual in the field, from genome-wide significance to every variant.
 DEFAULT_P = (5e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.1, 0.5, 1.0)
@@ -62,6 +63,16 @@ def recipe_nats(steps: Sequence[Step]) -> float:
     if len(steps) == 1 and steps[0].is_on_the_grid:
         return ON_THE_GRID
     return CHAIN + sum(step.nats for step in steps)
+
+
+def scan_nats(*, mixed: bool, components: int) -> float:
+    """Return the length of the kind of screen. Most are plain, or mixed with ten components.
+
+    A report may refit a score to the components of its guard, so the shares sum to 2/3 at most.
+    """
+    if (mixed, components) in ((False, 0), (True, DEFAULT_COMPONENTS)):
+        return -math.log(0.3)
+    return math.log(30 * (components + 1) * (components + 2))
 
 
 def _nats(value: float | None, usual: Sequence[float | None], share: float) -> float:

@@ -1,7 +1,7 @@
 """The results of one trait against every column, which all selections from a screen share."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,15 +17,30 @@ from .logistic import log_odds
 from .significance import Significance
 
 
-class _Part(NamedTuple):
+class Test(Protocol):
+    """The fits of some columns, and their p-values."""
+
+    fit: Association
+
+    @property
+    def t(self) -> Floats:
+        """For each column, a t whose normal tail is at most its p."""
+
+    def log_p(self, columns: Indices) -> Floats:
+        """Return the log p of some columns."""
+
+
+class Part(NamedTuple):
     """Columns that were tested apart, on other rows or covariates."""
 
     columns: Indices
-    test: Significance | Classes
+    test: Test
 
 
 class Scan:
     """P-values are worked out when they are first asked for. Cells count as they are stored."""
+
+    heritability: float | None = None  # under a mixed model
 
     def __init__(self, train: Training, test: Significance | Classes) -> None:
         self.kept: Training | None = train
@@ -38,7 +53,7 @@ class Scan:
         self.contrasts = test.contrasts if isinstance(test, Classes) else None
         self.eligible: Floats = np.broadcast_to(float(self.rows), self.fit.t.shape)
         self._test: Significance | Classes | None = test
-        self._parts: list[_Part] = []
+        self._parts: list[Part] = []
         self._log_p, self._known = np.empty(len(self.fit.t)), np.zeros(len(self.fit.t), bool)
         self._log_odds = np.full((len(self.fit.t) * (self.higher is not None), 2), np.nan)
         for columns, own in ploidy.sex_linked(train):
@@ -46,7 +61,7 @@ class Scan:
 
     def _test_apart(self, columns: Indices, train: Training) -> None:
         test = Classes(train) if self.contrasts else Significance(train, associate(train)[0])
-        self._parts.append(_Part(columns, test))
+        self._parts.append(Part(columns, test))
         self.fit, self.eligible = self.fit.patched(columns, test.fit), self.eligible.copy()
         self.eligible[columns] = len(train)
         if self.contrasts and isinstance(test, Classes):
@@ -59,6 +74,10 @@ class Scan:
         if self.kept is None:
             raise RuntimeError("this needs the rows, and a pickle of a screen holds none")
         return self.kept
+
+    def again(self, rows: Training) -> "Scan":
+        """Scan some of these rows in the same way."""
+        return scan(rows)[0]
 
     @cached_property
     def stored_per_copy(self) -> Floats:
@@ -90,7 +109,7 @@ class Scan:
             log_p[places] = test.log_p(own)
         return log_p
 
-    def _by_test(self, columns: Indices) -> Iterator[tuple[Significance | Classes, Flags, Indices]]:
+    def _by_test(self, columns: Indices) -> Iterator[tuple[Test, Flags, Indices]]:
         """Yield each test that has some of these columns, which they are, and its own numbers."""
         assert self._test is not None
         ordinary = np.ones(len(columns), bool)
@@ -112,7 +131,7 @@ class Scan:
         return self._log_odds[columns]
 
     @cached_property
-    def _t(self) -> Floats:
+    def tested_t(self) -> Floats:
         """The t that each p starts from."""
         assert self._test is not None
         t = self._test.t.copy() if self._parts else self._test.t
@@ -122,7 +141,7 @@ class Scan:
 
     def ranked(self, columns: Indices, count: int) -> Indices:
         """Return the `count` most significant of some columns, in order."""
-        size = np.abs(self._t[columns])
+        size = np.abs(self.tested_t[columns])
         columns, size = columns[~np.isnan(size)], size[~np.isnan(size)]
         if count == 0:
             return columns[:0]
@@ -140,7 +159,7 @@ class Scan:
     def __getstate__(self) -> dict[str, Any]:
         """Leave the rows out: a training view borrows the whole matrix, holdout and all."""
         self.log_odds_of(np.arange(len(self._log_odds)))
-        worked_out = {"log_p": self.log_p, "_t": self._t, "frequency": self.frequency}
+        worked_out = {"log_p": self.log_p, "tested_t": self.tested_t, "frequency": self.frequency}
         return {**vars(self), **worked_out, "kept": None, "_test": None, "_parts": []}
 
 

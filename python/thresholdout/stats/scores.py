@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from typing_extensions import override
 
-from ..data.covariates import residual
+from ..data.covariates import count_components, residual
 from ..data.dataset import Dataset
 from ..data.features import Design
 from ..data.matching import Matching
@@ -19,8 +19,9 @@ from ..io.write import id_columns, write_table
 from ..models.base import CovariateEffects, Inputs
 from ..models.linear import Linear
 from ..support.arrays import Array, Floats, Indices, slices
+from ..support.hashing import digest
 from .ploidy import stored_per_copy
-from .recipes import COVARIATES_ALONE
+from .recipes import COVARIATES_ALONE, scan_nats
 
 # A score that predicts nothing out of fold keeps this share of its fitted scale. That keeps its
 # direction, and adds a ten-thousandth of its variance to the error.
@@ -178,7 +179,7 @@ class Recipes(NamedTuple):
 
     rows: str  # a digest of the training set
     nats: Floats
-    intercept: Floats  # as it was built, since a user can change it
+    state: str  # a digest of all that a user could change in the scores, as they were built
 
 
 class NestedScores(Score):
@@ -200,19 +201,45 @@ class NestedScores(Score):
         nothing = Chosen(np.empty(0, np.int64), np.empty(0), np.empty(0), [0])
         score, zeros = NestedScores(nothing, ["covariates"], train), np.zeros((len(train), 1))
         score.calibrate(np.ones(1), zeros, zeros, train)
-        score.set_recipes([COVARIATES_ALONE], train)
+        score.set_recipes([COVARIATES_ALONE], train, mixed=bool(count_components(train.samples)))
         return score
 
-    def set_recipes(self, nats: list[float], train: Training) -> None:
+    def set_recipes(self, nats: list[float], train: Training, *, mixed: bool) -> None:
         """Record that the training rows and recipes of these lengths fix the scores."""
-        self.recipes = Recipes(view_of(train.data), np.array(nats), self.intercept.copy())
+        scan = scan_nats(mixed=mixed, components=count_components(train.samples))
+        self.recipes = Recipes(view_of(train.data), np.array(nats) + scan, self._state())
+
+    def _state(self) -> str:
+        effects = "" if self.covariates is None else self.covariates.effects
+        parts = (self.cutoff, self.intercept, self.fill, self.columns)
+        return digest(*map(np.asarray, parts), effects)
+
+    def _with_recipes(self, form: Self, places: slice | list[int] = slice(None)) -> Self:
+        """Pass the recipes on to a form of these scores, unless these have been changed."""
+        if (own := self.recipes) is None or own.state != self._state():
+            form.recipes = None
+        else:
+            form.recipes = Recipes(own.rows, own.nats[places], NestedScores._state(form))
+        return form
+
+    @override
+    def one(self, at: int) -> Self:
+        return self._with_recipes(super().one(at), [at])
+
+    @override
+    def alone(self, train: Dataset) -> Self:
+        return self._with_recipes(super().alone(train))
+
+    @override
+    def adjusted(self, train: Training) -> Self:
+        return self._with_recipes(super().adjusted(train))
 
     @override
     def recipe_nats(self, train: Training) -> Floats | None:
-        if self.recipes is None or not np.array_equal(self.recipes.intercept, self.intercept):
+        if self.recipes is None or self.recipes.state != self._state():
             return None
         # With covariates, a recipe gives two models: the score with them, and alone.
-        forms = math.log(2 if train.basis.shape[1] else 1)
+        forms = math.log(2 if train.basis.shape[1] or self.covariates else 1)
         return self.recipes.nats + forms if self.recipes.rows == view_of(train.data) else None
 
     @property
@@ -238,8 +265,6 @@ class NestedScores(Score):
             self.intercept[[at]],
             np.zeros(1),
         )
-        if own := self.recipes:
-            self.recipes = own._replace(nats=own.nats[[at]], intercept=own.intercept[[at]])
 
     def centres(self) -> Floats:
         """Return each score's sum for a row in which every cell is missing."""

@@ -14,11 +14,13 @@ from ..data.preprocessor import Training
 from ..data.variants import Sites, Variants
 from ..io.ssf import ssf_table
 from ..io.write import write_table
+from ..structure.linkage import DEFAULT_KB, Clumping, thinned
+from ..structure.structure import Structure
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.checks import fraction, number, probability, whole_number
 from ..support.text import counted, data_frame, listed, text_table
-from .linkage import DEFAULT_KB, Clumping, thinned
+from .mixed_scan import MixedScan
 from .polygenic import as_thresholds, fit_scores, sizes_at
 from .recipes import DEFAULT_FOLDS, DEFAULT_P, DEFAULT_R2, Step, recipe_nats
 from .scan import Scan, scan
@@ -33,15 +35,18 @@ STATISTICS = ("effect", "se", "t", "p", "log10_p", "n", "log_odds", "log_odds_se
 GENOME_WIDE = 5e-8
 
 
-def screen_one(data: Dataset) -> "Screen":
+def screen_one(data: Dataset, structure: Structure | None = None) -> "Screen":
     """Screen data that has one trait."""
-    (found,) = screens_of(Training.fit(data, "screen"))
+    (found,) = screens_of(Training.fit(data, "screen"), structure)
     return found
 
 
-def screens_of(train: Training) -> "list[Screen]":
-    """Screen each trait of rows that are known to be free."""
-    return [Screen(own) for own in scan(train)]
+def screens_of(train: Training, structure: Structure | None = None) -> "list[Screen]":
+    """Screen each trait of rows that are free; given their structure, by a mixed model."""
+    if structure is None:
+        return [Screen(own) for own in scan(train)]
+    views = (train.trait(at) for at in range(len(train.data.traits) or train.data.y.ndim))
+    return [Screen(MixedScan(view, structure, structure.residuals(view))) for view in views]
 
 
 class Screen:
@@ -57,6 +62,9 @@ class Screen:
         The name of the target.
     rows : int
         The number of rows that have it.
+    heritability : float or None
+        Under a mixed model, the share of the variance after the covariates that the variants
+        explain. For a binary trait it is on the observed scale.
     dropped_covariates : list of str
         The covariates that were redundant.
 
@@ -80,7 +88,7 @@ class Screen:
         self._steps = steps  # the selections that led here; None once the user has picked
         self._leads = leads  # after clumping, each scanned column's lead, or -1
         self.trait, self.files = scan.trait, scan.files
-        self.rows = scan.rows
+        self.rows, self.heritability = scan.rows, scan.heritability
         self.dropped_covariates = scan.dropped
 
     @property
@@ -109,7 +117,7 @@ class Screen:
     @property
     def index(self) -> Indices:
         """The column numbers."""
-        return np.arange(len(self)) if self._chosen is None else self._chosen
+        return np.arange(len(self)) if self._chosen is None else self._chosen.copy()
 
     @cached_property
     def names(self) -> Array:
@@ -151,9 +159,8 @@ class Screen:
     @property
     def se(self) -> Floats:
         """The standard error of `effect`."""
-        fit = self._scan.fit
-        ratio = self._pick(fit.trait_spread) / self._pick(fit.spread)
-        return np.sqrt(ratio / self._total_degrees) * self._stored_per_copy
+        fit = self._scan.fit if self._chosen is None else self._scan.fit.at(self._chosen)
+        return fit.se * self._stored_per_copy
 
     @property
     def effect(self) -> Floats:
@@ -543,7 +550,7 @@ class Screen:
             return Chosen(top.index, top.effect / stored, top.mean * stored, sizes)
 
         def again(rows: Training) -> Chosen:
-            found = screens_of(rows)[0]
+            found = Screen(self._scan.again(rows))
             for method, arguments in self._steps or ():
                 found = getattr(found, method)(**arguments)
             return chosen(found)
@@ -553,7 +560,7 @@ class Screen:
         score.single = single
         if self._steps is not None:
             nats = [recipe_nats([*self._steps, last]) for last in last_steps.values()]
-            score.set_recipes(nats, train)
+            score.set_recipes(nats, train, mixed=self.heritability is not None)
         return score
 
     def __len__(self) -> int:
@@ -660,7 +667,13 @@ class Screen:
             f"{counted(len(self), 'column')} against {self.trait!r}, on {counted(self.rows, 'row')}"
         )
         if self._scan.higher is not None:
-            title += f"; a positive effect goes with {self._scan.higher!r}"
+            # A file of genotypes has 1 for a control, which is read as 0.
+            is_status = self.variants.sites and self._scan.higher == 1
+            title += (
+                f"; a positive effect goes with {'cases' if is_status else repr(self._scan.higher)}"
+            )
+        if self.heritability is not None:
+            title += f"; mixed model, heritability {self.heritability:.2f}"
         if self.variants.sites:
             title += f"; inflation factor {self.inflation:.2f}"
         if skipped := int(np.isnan(self.t).sum()):

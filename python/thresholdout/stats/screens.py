@@ -9,6 +9,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..data.preprocessor import Training
 from ..io.write import write_table
+from ..structure.structure import Structure
 from ..support.arrays import Array
 from .screen import STATISTICS, Screen, screens_of
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def screen(data: Dataset) -> "Screen | Screens":
+def screen(data: Dataset, *, mixed: bool = False) -> "Screen | Screens":
     """Regress the target on each column in turn, given the covariates, in one pass.
 
     Each column is tested on the rows where it is observed. A target of more than two text labels
@@ -26,6 +27,9 @@ def screen(data: Dataset) -> "Screen | Screens":
     ----------
     data : Dataset
         The training rows.
+    mixed : bool
+        For genotypes, allow for ancestry and relatives by a linear mixed model, whose relationship
+        matrix leaves out the chromosome of the variant that is tested.
 
     Returns
     -------
@@ -38,7 +42,12 @@ def screen(data: Dataset) -> "Screen | Screens":
     >>> sorted(th.screen(th.simulate()).bonferroni().names)
     ['x0', 'x1']
     """
-    screens = screens_of(Training.fit(data, "screen"))
+    return screen_with(data, Structure(data) if mixed else None)
+
+
+def screen_with(data: Dataset, structure: Structure | None) -> "Screen | Screens":
+    """Screen by a mixed model, if the structure of these rows is given."""
+    screens = screens_of(Training.fit(data, "screen"), structure)
     return screens[0] if len(screens) == 1 else Screens(screens)
 
 

@@ -1,11 +1,12 @@
-//! What only genotypes have: VCF files, linkage and Hardy-Weinberg proportions.
+//! What only genotypes have: VCF files, linkage, relatedness and Hardy-Weinberg proportions.
 
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use thresholdout_core::kernels::Markers;
 use thresholdout_core::matrix::Genotypes;
 use thresholdout_core::stats::linkage::{Dosages, HardCalls};
 use thresholdout_core::{stats, vcf};
@@ -57,7 +58,7 @@ impl VcfReader {
     }
 }
 
-/// Reads `thresholdout.stats.linkage.Stretch`.
+/// Reads `thresholdout.structure.linkage.Stretch`.
 #[derive(FromPyObject)]
 pub struct Stretch<'py> {
     places: Array<'py, i64>,
@@ -109,4 +110,39 @@ pub fn clump<'py>(
 pub fn hardy_weinberg_log_p<'py>(py: Python<'py>, counts: Array) -> Result<Vector<'py, f64>> {
     let (runtime, counts) = (runtime(py)?, entries(&counts)?.as_chunks().0);
     Ok(py.detach(|| stats::hardy_weinberg_log_p(&runtime, counts)).into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn transposed_products<'py>(
+    py: Python<'py>,
+    codes: Array<u8>,
+    values: Array<f32>,
+    vectors: Array<f32>,
+) -> Result<Vector<'py, f32>> {
+    let (values, vectors) = (entries(&values)?.as_chunks().0, entries(&vectors)?);
+    let (runtime, markers) = (runtime(py)?, Markers::new(entries(&codes)?, values)?);
+    let mut out = vec![0.0; vectors.len() / markers.people() * values.len()];
+    py.detach(|| markers.transposed_products(&runtime, vectors, &mut out))?;
+    Ok(out.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn products<'py>(
+    py: Python<'py>,
+    codes: Array<u8>,
+    values: Array<f32>,
+    weights: Array<f32>,
+) -> Result<Vector<'py, f32>> {
+    let (values, weights) = (entries(&values)?.as_chunks().0, entries(&weights)?);
+    let (runtime, markers) = (runtime(py)?, Markers::new(entries(&codes)?, values)?);
+    let mut out = vec![0.0; weights.len() / values.len() * markers.people()];
+    py.detach(|| markers.products(&runtime, weights, &mut out))?;
+    Ok(out.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn families<'py>(py: Python<'py>, codes: Array<u8>, least: f64) -> Result<Vector<'py, i64>> {
+    let people = 4 * codes.shape().last().copied().unwrap_or(0);
+    let (runtime, codes) = (runtime(py)?, entries(&codes)?);
+    Ok(py.detach(|| stats::families(&runtime, codes, people, least))?.into_pyarray(py))
 }

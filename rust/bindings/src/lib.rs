@@ -84,7 +84,9 @@ mod _core {
     #[pymodule_export]
     use super::disclosures::{Counted, charge_failure, count_values};
     #[pymodule_export]
-    use super::genetics::{VcfReader, clump, hardy_weinberg_log_p};
+    use super::genetics::{
+        VcfReader, clump, families, hardy_weinberg_log_p, products, transposed_products,
+    };
     #[pymodule_export]
     use super::mechanisms::{
         Answered, Intervals, answer, each_epsilon, exceeds, intervals, laplace, typical_account,
@@ -119,6 +121,10 @@ mod _core {
     const DOSAGE_ONE: u16 = thresholdout_core::matrix::DOSAGE_ONE;
     #[pymodule_export]
     const DOSAGE_MISSING: u16 = thresholdout_core::matrix::DOSAGE_MISSING;
+    #[pymodule_export]
+    const KINSHIP_VARIANTS: usize = thresholdout_core::stats::KINSHIP_VARIANTS;
+    #[pymodule_export]
+    const PADDED_PEOPLE: usize = thresholdout_core::kernels::PADDED_PEOPLE;
     #[pymodule_export]
     const UNDECIDED: i64 = thresholdout_core::stats::clump::UNDECIDED;
     #[pymodule_export]

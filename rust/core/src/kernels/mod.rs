@@ -3,8 +3,10 @@
 mod calls;
 mod column_hashes;
 pub mod columns;
+mod look_up;
 mod missing;
 mod pack;
+mod products;
 mod row_hashes;
 mod scores;
 
@@ -12,6 +14,7 @@ pub use calls::{Calls, calls};
 pub use column_hashes::ColumnHashes;
 pub use missing::{MissingCells, missing_grams};
 pub use pack::{Outlier, PACKED_MISSING, PACKED_TOP, pack};
+pub use products::{Markers, PADDED_PEOPLE};
 pub use row_hashes::row_hashes;
 pub use scores::{Coefficients, scores};
 

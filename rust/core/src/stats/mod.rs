@@ -2,6 +2,7 @@
 
 pub mod clump;
 mod hardy_weinberg;
+mod kinship;
 mod least_squares;
 pub mod linkage;
 mod logistic;
@@ -10,6 +11,7 @@ mod saddlepoint;
 use std::f64::consts::{SQRT_2, TAU};
 
 pub use hardy_weinberg::hardy_weinberg_log_p;
+pub use kinship::{KINSHIP_VARIANTS, families};
 pub use least_squares::{Equations, Gram, Partialled, partial_out};
 pub use logistic::{NullFit, logistic_fits};
 pub use saddlepoint::{Residuals, saddlepoint_log_p};

@@ -1,0 +1,1 @@
+"""Population structure: ancestry, relatives, and the mixed model that allows for both."""

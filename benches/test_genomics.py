@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 from bed_reader import open_bed
 from numpy.testing import assert_allclose
+from scipy.linalg import subspace_angles
 
 import peers
 import thresholdout as th
@@ -232,3 +234,53 @@ def test_many_sizes_grow_with_the_job(race, cohort):
         {"300 sizes": (lambda: found.score(range(1, 301)), 0.1)},
         rounds=2,
     )
+
+
+@pytest.fixture(scope="module")
+def thinned(cohort):
+    (cohort / "fifth.txt").write_text("\n".join(f"rs{at}" for at in range(1, 100_000, 5)))
+    run(cohort, f"{PLINK} --bfile cohort --extract fifth.txt --make-bed --out fifth")
+    return cohort
+
+
+def test_principal_components(race, thinned):
+    """Ours thins the variants further. The two axes of ancestry must agree."""
+    race(
+        lambda: run(thinned, f"{COMMAND} pca fifth.bed --out pcs.out"),
+        {"plink2 --pca approx": (lambda: run(thinned, f"{PLINK} --bfile fifth --pca approx"), 5)},
+        rounds=3,
+    )
+    ours, theirs = (table(thinned / own)[["PC1", "PC2"]] for own in ("pcs.out", "plink2.eigenvec"))
+    assert np.cos(subspace_angles(ours, theirs)).min() > 0.99
+
+
+@pytest.mark.skipif(not shutil.which("bolt"), reason="BOLT-LMM is not installed")
+def test_mixed_model_scan(race, thinned):
+    lines = (thinned / "fifth.fam").read_text().splitlines(keepends=True)
+    (thinned / "half.txt").write_text("".join(lines[:10_000]))
+    run(thinned, f"{PLINK} --bfile fifth --keep half.txt --make-bed --out half")
+    theirs = "env OPENBLAS_CORETYPE=SkylakeX bolt --bfile half --phenoUseFam --lmmInfOnly"
+    theirs += f" --numThreads {os.cpu_count()} --statsFile bolt.tsv"
+    race(
+        lambda: run(thinned, f"{COMMAND} screen half.bed --mixed --out hits.tsv"),
+        {"bolt --lmmInfOnly": (lambda: run(thinned, theirs), 10)},
+        rounds=3,
+    )
+    ours, theirs = table(thinned / "hits.tsv"), table(thinned / "bolt.tsv")
+    assert ours.t.corr(theirs.BETA / theirs.SE) > 0.99
+
+
+def test_default_confirm(race, note, thinned):
+    """The study is new each time, so this includes its components and its mixed scan."""
+
+    def confirm():
+        shutil.rmtree(thinned / "work", ignore_errors=True)
+        run(thinned, f"{COMMAND} study work cohort.bed --covariates cohort.cov")
+        run(thinned, f"{COMMAND} confirm work")
+
+    pca = f"{PLINK} --bfile fifth --pca approx"
+    race(confirm, {"plink2 --pca approx": (lambda: run(thinned, pca), 0.5)}, rounds=1)
+    for command in ("confirm work", "screen work", "replicate work", "score work --clump --report"):
+        start = time.perf_counter()
+        run(thinned, f"{COMMAND} {command}")
+        note(f"then {command}: {time.perf_counter() - start:.1f} s")

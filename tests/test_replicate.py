@@ -90,7 +90,7 @@ def test_figures_are_charged_once_whichever_allele_is_counted():
         "allele_2": allele,
     }
     write_bed(Path("a.bed"), 2 - data.X, **fields)
-    again = th.Thresholdout(*read("a").split(), budget).replicate([1, 3])
+    again = th.Thresholdout(*read("a").split(), budget).replicate([1, 3], mixed=False)
     assert_array_equal([again.effect, again.se], [-first.effect[1:], first.se[1:]])
     assert budget.nats == nats
 

@@ -39,7 +39,7 @@ def command() -> None:
     """Screen wide data, and reuse a holdout safely.
 
     \b
-    thresholdout study work cohort.bed --target pheno.tsv --covariates pcs.tsv
+    thresholdout study work cohort.bed --target pheno.tsv --covariates covar.tsv
     thresholdout screen work --out hits.tsv
     thresholdout replicate work --out replication.tsv
     thresholdout score work --clump --report --export weights.tsv

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.vectors import is_text
 from ..io.formats import PathLike, is_genotypes
 from ..io.write import STUDY_FILE, id_columns, write_table
 from ..queries.losses import R2
@@ -212,7 +213,9 @@ class Study:
         if earlier and mixed is None:
             file = file._replace(mixed=earlier.mixed, pcs=earlier.pcs)
         elif mixed or (mixed is None and is_genotypes(inputs.files[0])):
-            file = file._replace(mixed=True, pcs=DEFAULT_COMPONENTS)
+            # A target of several classes has no mixed model.
+            is_linear = not (data.traits and is_text(data.y)) or len(np.setdiff1d(data.y, "")) <= 2
+            file = file._replace(mixed=mixed or is_linear, pcs=DEFAULT_COMPONENTS)
         if pcs is not None:
             file = file._replace(pcs=whole_number(pcs, "pcs"))
         if (file.mixed or file.pcs) and not is_genotypes(inputs.files[0]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from ..data.covariates import clip_wide, residual
+from ..data.covariates import ANCESTRY, clip_wide, residual
 from ..data.preprocessor import Encoded, Training
 from ..data.vectors import as_numbers
 from ..matrix.block import DECODED_CELLS
@@ -82,7 +82,8 @@ class Hinges(NamedTuple):
         columns = {
             name: as_numbers(table[name])
             for name in table.numeric
-            if len(np.unique(table[name])) > 2
+            # Where ancestry has a curved effect, the mixed model follows it.
+            if ANCESTRY not in name and len(np.unique(table[name])) > 2
         }
         spare = MOST_SHARE * units - train.basis.shape[1]
         count = int(np.clip(spare // max(len(columns), 1), 0, HINGES))

@@ -14,7 +14,7 @@ from .bets import ColumnBets
 from .replication import Figures
 
 # The mixed model's test is at this share of a column's level, since its covariance is estimated.
-MARGIN = 2 / 3
+MARGIN = 0.8
 
 
 class MixedBets(NamedTuple):

@@ -59,40 +59,28 @@ class MixedScan(Scan):
         residuals: Residuals,
         columns: Indices | None = None,
     ) -> None:
-        (self._plain,) = scan(train)
-        if self._plain.contrasts is not None:
-            raise ValueError("a mixed model needs a target of numbers, or of two labels")
-        vars(self).update(vars(self._plain))
-        self._structure, self._residuals, self.heritability = (
-            structure,
-            residuals,
-            residuals.heritability,
-        )
-        parts = residuals.parts if columns is None else residuals.parts[columns]
-        self._parts = [self._part(np.flatnonzero(parts == at), at) for at in np.unique(parts)]
-        fields = [np.array(field) for field in self.fit]
-        for own, test in self._parts:
-            for field, values in zip(fields, test.fit, strict=True):
+        self._structure, self._residuals = structure, residuals
+        numbers = residuals.parts if columns is None else residuals.parts[columns]
+        parts, eligible = [], np.empty(len(numbers))
+        fit = Association(*np.empty((len(Association._fields), len(numbers))))
+        for number in np.unique(numbers):
+            own = np.flatnonzero(numbers == number)
+            inner = _scanned(train, own, residuals.lines[number])
+            test = _Rescaled(inner, residuals.variances[number], residuals.information)
+            for field, values in zip((eligible, *fit), (inner.eligible, *test.fit), strict=True):
                 field[own] = values
-        self.fit = Association(*fields)
-        self.fit.t[np.isnan(self._plain.fit.t)] = np.nan
-        self._log_p, self._known = self._log_p.copy(), self._known.copy()
-
-    def _part(self, columns: Indices, part: int) -> Part:
-        train, residuals = self.train, self._residuals
-        targets = Targets([self.trait], residuals.lines[part])
-        data = train.data.replace(features=train.design.select(columns), targets=targets)
-        (inner,) = scan(Training(data, Preprocessor(data, None)))
-        return Part(columns, _Rescaled(inner, residuals.variances[part], residuals.information))
+            parts.append(Part(own, test))
+        self._describe(train, fit)
+        self._parts, self.eligible, self.heritability = parts, eligible, residuals.heritability
 
     @override
     def again(self, rows: Training) -> Scan:
         return MixedScan(rows, self._structure, self._structure.residuals(rows, self._residuals))
 
     @override
-    def log_odds_of(self, columns: Indices) -> Floats:
-        linear, mixed = self._plain.fit.at(columns), self.fit.at(columns)
-        odds, se = self._plain.log_odds_of(columns).T
+    def _fitted_log_odds(self, columns: Indices) -> Floats:
+        plain, mixed = _scanned(self.train, columns, self.train.y), self.fit.at(columns)
+        (odds, se), linear = plain.log_odds_of(np.arange(len(columns))).T, plain.fit
         moved = moved_log_odds(
             (odds, se), (linear.t * linear.se, linear.se), (mixed.t * mixed.se, mixed.se)
         )
@@ -101,3 +89,9 @@ class MixedScan(Scan):
     @override
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_structure": None, "_residuals": None}
+
+
+def _scanned(train: Training, columns: Indices, y: Floats) -> Scan:
+    targets = Targets([train.response.name], y)
+    data = train.data.replace(features=train.design.select(columns), targets=targets)
+    return scan(Training(data, Preprocessor(data, None)))[0]

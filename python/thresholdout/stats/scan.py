@@ -41,23 +41,28 @@ class Scan:
     """P-values are worked out when they are first asked for. Cells count as they are stored."""
 
     heritability: float | None = None  # under a mixed model
+    contrasts: Contrasts | None = None
+    _test: Test | None = None  # of the columns that are in no part
 
     def __init__(self, train: Training, test: Significance | Classes) -> None:
+        self._describe(train, test.fit)
+        self.contrasts = test.contrasts if isinstance(test, Classes) else None
+        self._test = test
+        for columns, own in ploidy.sex_linked(train):
+            self._test_apart(columns, own)
+
+    def _describe(self, train: Training, fit: Association) -> None:
         self.kept: Training | None = train
         self.files = train.data.files
         self.rows, self.variants = len(train), train.design.variants
         self.trait = train.response.name
         self.dropped = train.preprocessor.covariates.dropped
         self.higher = train.response.labels[-1].item() if train.response.binary else None
-        self.fit: Association = test.fit
-        self.contrasts = test.contrasts if isinstance(test, Classes) else None
-        self.eligible: Floats = np.broadcast_to(float(self.rows), self.fit.t.shape)
-        self._test: Significance | Classes | None = test
+        self.fit = fit
+        self.eligible: Floats = np.broadcast_to(float(self.rows), fit.t.shape)
         self._parts: list[Part] = []
-        self._log_p, self._known = np.empty(len(self.fit.t)), np.zeros(len(self.fit.t), bool)
-        self._log_odds = np.full((len(self.fit.t) * (self.higher is not None), 2), np.nan)
-        for columns, own in ploidy.sex_linked(train):
-            self._test_apart(columns, own)
+        self._log_p, self._known = np.empty(len(fit.t)), np.zeros(len(fit.t), bool)
+        self._log_odds = np.full((len(fit.t) * (self.higher is not None), 2), np.nan)
 
     def _test_apart(self, columns: Indices, train: Training) -> None:
         test = Classes(train) if self.contrasts else Significance(train, associate(train)[0])
@@ -111,13 +116,13 @@ class Scan:
 
     def _by_test(self, columns: Indices) -> Iterator[tuple[Test, Flags, Indices]]:
         """Yield each test that has some of these columns, which they are, and its own numbers."""
-        assert self._test is not None
         ordinary = np.ones(len(columns), bool)
         for part in self._parts:
             if (own := np.isin(columns, part.columns)).any():
                 yield part.test, own, np.searchsorted(part.columns, columns[own])
             ordinary &= ~own
         if ordinary.any():
+            assert self._test is not None
             yield self._test, ordinary, columns[ordinary]
 
     def log_odds_of(self, columns: Indices) -> Floats:
@@ -125,16 +130,22 @@ class Scan:
         new = np.unique(
             columns[np.isnan(self._log_odds[columns, 0]) & ~np.isnan(self.fit.t[columns])]
         )
-        for test, places, own in self._by_test(new) if self.kept else ():
-            assert isinstance(test, Significance)
-            self._log_odds[new[places]] = log_odds(test.train, own, test.fit.t[own])
+        if self.kept and len(new):
+            self._log_odds[new] = self._fitted_log_odds(new)
         return self._log_odds[columns]
+
+    def _fitted_log_odds(self, columns: Indices) -> Floats:
+        lines = np.empty((len(columns), 2))
+        for test, places, own in self._by_test(columns):
+            assert isinstance(test, Significance)
+            lines[places] = log_odds(test.train, own, test.fit.t[own])
+        return lines
 
     @cached_property
     def tested_t(self) -> Floats:
         """The t that each p starts from."""
-        assert self._test is not None
-        t = self._test.t.copy() if self._parts else self._test.t
+        t = self.fit.t if self._test is None else self._test.t
+        t = t.copy() if self._parts else t
         for part in self._parts:
             t[part.columns] = part.test.t
         return t

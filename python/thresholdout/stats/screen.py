@@ -20,6 +20,7 @@ from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.checks import fraction, number, probability, whole_number
 from ..support.text import counted, data_frame, listed, text_table
+from .classes import has_classes
 from .mixed_scan import MixedScan
 from .polygenic import as_thresholds, fit_scores, sizes_at
 from .recipes import DEFAULT_FOLDS, DEFAULT_P, DEFAULT_R2, Step, recipe_nats
@@ -45,7 +46,9 @@ def screens_of(train: Training, structure: Structure | None = None) -> "list[Scr
     """Screen each trait of rows that are free; given their structure, by a mixed model."""
     if structure is None:
         return [Screen(own) for own in scan(train)]
-    views = (train.trait(at) for at in range(len(train.data.traits) or train.data.y.ndim))
+    views = [train.trait(at) for at in range(train.data.y[0].size)]
+    if any(map(has_classes, views)):
+        raise ValueError("a mixed model needs a target of numbers, or of two labels")
     return [Screen(MixedScan(view, structure, structure.residuals(view))) for view in views]
 
 

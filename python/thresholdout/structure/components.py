@@ -18,7 +18,7 @@ from ..io.write import id_columns, write_table
 from ..support.arrays import Array, Floats
 from ..support.checks import fraction, whole_number
 from ..support.text import counted, data_frame, text_table
-from .krylov import Spectra, eigenvectors, probes
+from .krylov import Spectra, eigenvectors
 from .markers import THINNING_R2, Markers, Panel
 
 if TYPE_CHECKING:
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DEFAULT_COMPONENTS = 10
-# Random vectors and steps that trace the rest of the spectrum. They give a shrinkage to about 1%.
-PROBES, STEPS = 6, 16
 # A person is one of the training rows if this many products agree to this share of their spread.
 TELLING, SAME = 6, 1e-4
 
@@ -88,28 +86,22 @@ class Axes:
                 f"no {count:,} components"
             )
         panel = markers.read(design)
-        vectors = eigenvectors(panel.related, len(design), count)
+        vectors, rest = eigenvectors(panel.related, len(design), count)
         loadings = panel.transposed_products(vectors).astype(np.float64)
         # The sign of a component is arbitrary, so let its heaviest marker fix it.
         loadings *= np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(count)])
         loadings *= np.sqrt(len(design) / len(loadings)) / np.linalg.norm(loadings, axis=0)
         scores = panel.products(loadings).T
-        return Axes(loadings, scores, _shrinkage(panel, vectors, np.mean(scores**2, axis=0)))
+        return Axes(loadings, scores, _shrinkage(np.mean(scores**2, axis=0), rest))
 
 
-def _shrinkage(panel: Panel, vectors: Floats, variances: Floats) -> Floats:
+def _shrinkage(variances: Floats, rest: Spectra) -> Floats:
     """Tell how much smaller the components are in people who did not help to choose them.
 
     This is the estimate of Dey and Lee (2019), from the rest of the spectrum.
     """
-
-    def deflated(lines: Floats) -> Floats:
-        return np.asarray(lines - lines @ vectors.T @ vectors)
-
-    start = deflated(probes(PROBES, panel.people))
-    nodes, weights = Spectra.of(lambda lines, _: deflated(panel.related(lines)), start, STEPS)
-    ratios = np.minimum(nodes.ravel() / variances[:, None], 0.99)
-    return np.asarray(1 / (1 + ratios / (1 - ratios) @ weights.ravel() / PROBES / panel.people))
+    ratios = np.minimum(rest.nodes / variances[:, None], 0.99)
+    return np.asarray(1 / (1 + ratios / (1 - ratios) @ rest.weights))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,7 +13,7 @@ from ..data.covariates import REDUNDANT, clip_wide
 from ..data.preprocessor import Encoded, Training
 from ..data.samples import Groups
 from ..support.arrays import Floats, Indices, slices
-from .mixed import TOGETHER, Rows, fit
+from .mixed import TOGETHER, Rows
 from .structure import Structure, centred
 
 
@@ -62,7 +62,7 @@ class JointModel:
             np.vstack([covariates, apart]),
             families,
         )
-        ratios, _ = fit(everyone)
+        ratios = structure.ratios(everyone, response.name)
         self._training, self._all = (
             structure.model(trained, ratios),
             structure.model(everyone, ratios),

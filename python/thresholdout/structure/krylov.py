@@ -14,7 +14,7 @@ from ..support.arrays import Floats, Indices
 
 # Given some vectors and their places among all that were first given, returns their products.
 Product = Callable[[Floats, Indices], Floats]
-# The hardest case that was tried, mice with a heritability near 1, took under 200 steps.
+# Ordinary solves take 5 to 50 steps.
 MOST_STEPS = 1000
 # Vectors in a block of the search for eigenvectors, at least; and the most blocks.
 BLOCK, MOST_BLOCKS = 24, 30
@@ -85,11 +85,19 @@ def probes(count: int, length: int) -> Floats:
     return np.random.default_rng(0).choice([-1.0, 1.0], (count, length))
 
 
-def eigenvectors(product: Callable[[Floats], Floats], length: int, count: int) -> Floats:
-    """Return the leading eigenvectors, by block Lanczos with full orthogonalisation."""
+def eigenvectors(
+    product: Callable[[Floats], Floats], length: int, count: int
+) -> tuple[Floats, Spectra]:
+    """Return the leading eigenvectors, and weights for the mean over all the other eigenvalues.
+
+    It is block Lanczos with full orthogonalisation, whose first block serves as the probes.
+    """
     width = max(BLOCK, 2 * count)
     if length <= width * MOST_BLOCKS:
-        return np.asarray(np.linalg.eigh(product(np.eye(length)))[1].T[::-1][:count])
+        roots, directions = np.linalg.eigh(product(np.eye(length)))
+        return directions.T[::-1][:count], Spectra(
+            roots[:-count], np.full(length - count, 1 / length)
+        )
     basis, reduced = np.empty((0, length)), np.zeros((width * MOST_BLOCKS,) * 2)
     block, values = probes(width, length), np.zeros(count)
     for step in range(MOST_BLOCKS):
@@ -103,4 +111,5 @@ def eigenvectors(product: Callable[[Floats], Floats], length: int, count: int) -
         if (np.abs(values - before) <= SETTLED * values + ROUNDING * values[0]).all():
             break
         _report(step)
-    return np.asarray(directions.T[::-1][:count] @ basis)
+    rest = Spectra(roots[:-count], np.mean(directions[:width, :-count] ** 2, axis=0))
+    return directions.T[::-1][:count] @ basis, rest

@@ -22,9 +22,9 @@ from .components import DEFAULT_COMPONENTS, Axes, Components
 from .markers import Markers, Panel
 from .mixed import MixedModel, Ratios, Rows, fit
 
-# With fewer markers after thinning, a relationship is known to no better than 0.05, and components
+# With fewer markers after thinning, a relationship is known to about 0.05, and components
 # are mostly single variants.
-FEWEST_MARKERS = 400
+FEWEST_MARKERS = 500
 # Variants whose information is solved for, to scale that of all others, as in BOLT-LMM.
 CALIBRATED = 24
 # The holdout fits its own covariates, and loses a tenth of its level at most to the components.
@@ -104,11 +104,10 @@ class Structure:
     @property
     def shortfall(self) -> str | None:
         """Why relatedness cannot be estimated, if it cannot."""
-        if (count := len(self.thinned.columns)) >= FEWEST_MARKERS:
+        if self.train.shape[1] >= FEWEST_MARKERS and len(self.thinned.columns) >= FEWEST_MARKERS:
             return None
         return (
-            f"too few variants to estimate relatedness: {count:,} are common and unlinked, and it "
-            f"needs {FEWEST_MARKERS}"
+            f"too few variants to estimate relatedness, which needs {FEWEST_MARKERS} unlinked ones"
         )
 
     def can_adjust(self) -> bool:
@@ -142,24 +141,27 @@ class Structure:
         first, *rest = map(markers.read, designs)
         for panel in rest:
             first = first.joined(panel)
-        return first.families()
+        inputs = digest(*first.codes)
+        return self._kept(f"families of {first.people}", inputs, lambda: [first.families()])[0]
 
     def has_relatives(self, others: Dataset) -> bool:
         """Tell whether any of some other people are in a family with any of these."""
-
-        def work() -> list[Array]:
-            own, theirs = np.split(
-                self.families(self.train.design, others.design), [len(self.train)]
-            )
-            return [np.array(np.isin(theirs, own).any())]
-
-        people = digest(others.rows, *([] if others.ids is None else [others.ids.astype(str)]))
-        return bool(self._kept(f"relatives {people[:8]}", people, work)[0].item())
+        own, theirs = np.split(self.families(self.train.design, others.design), [len(self.train)])
+        return bool(np.isin(theirs, own).any())
 
     @cached_property
     def parts(self) -> Indices:
         """Each column's part of the genome."""
         return self.markers.parts(self.train.design)
+
+    def ratios(self, rows: Rows, trait: str) -> Ratios:
+        """Fit the variances of a trait on any people."""
+        assert rows.families is not None
+        inputs = digest(*rows.panel.codes, rows.y, rows.covariates.round(4) + 0.0, rows.families)
+        (own,) = self._kept(
+            f"variances {digest(trait)[:8]}", inputs, lambda: [np.array(fit(rows)[0])]
+        )
+        return Ratios(*own.tolist())
 
     def model(self, rows: Rows, ratios: Ratios) -> MixedModel:
         """Return the mixed model of any people's markers."""
@@ -182,9 +184,9 @@ class Structure:
             scalars = np.array([information, ratios.genetic, heritability])
             return [*model.residuals(np.arange(self.parts.max() + 1)), scalars]
 
-        inputs = digest(train.data.rows, train.y, train.basis.round(4) + 0.0)
-        name = f"trait {digest(train.response.name)[:8]}"
-        lines, variances, scalars = work() if like else self._kept(name, inputs, work)
+        inputs = digest(train.y, train.basis.round(4) + 0.0, str(like and like.genetic))
+        name = f"trait {digest(train.response.name, train.data.rows)[:8]}"
+        lines, variances, scalars = self._kept(name, inputs, work)
         return Residuals(self.parts, lines, variances, *scalars.tolist())
 
     def _information(self, model: MixedModel, design: Design) -> float:

@@ -22,13 +22,14 @@ from .components import DEFAULT_COMPONENTS, Axes, Components
 from .markers import Markers, Panel
 from .mixed import MixedModel, Ratios, Rows, fit
 
-# With fewer markers after thinning, a relationship is known to about 0.05, and components
-# are mostly single variants.
-FEWEST_MARKERS = 500
+# With fewer variants, or fewer after thinning, a relationship is not known to within 0.07.
+FEWEST_VARIANTS, FEWEST_UNLINKED = 500, 200
 # Variants whose information is solved for, to scale that of all others, as in BOLT-LMM.
 CALIBRATED = 24
 # The holdout fits its own covariates, and loses a tenth of its level at most to the components.
 ROWS_A_COMPONENT = 10
+# Each component takes about one marker's worth of every variant's variance.
+MARKERS_A_COMPONENT = 50
 
 
 class Memo(NamedTuple):
@@ -71,7 +72,7 @@ class Structure:
     """The markers and the components of some training rows.
 
     Only `usable` columns become markers: those that the holdout has too. It adjusts for
-    `components`, or for fewer if these rows or the `others` of the holdout are very few.
+    `components`, or for fewer if the markers, these rows or the holdout's `others` are very few.
     """
 
     def __init__(
@@ -104,10 +105,11 @@ class Structure:
     @property
     def shortfall(self) -> str | None:
         """Why relatedness cannot be estimated, if it cannot."""
-        if self.train.shape[1] >= FEWEST_MARKERS and len(self.thinned.columns) >= FEWEST_MARKERS:
+        if self.train.shape[1] >= FEWEST_VARIANTS and len(self.thinned.columns) >= FEWEST_UNLINKED:
             return None
         return (
-            f"too few variants to estimate relatedness, which needs {FEWEST_MARKERS} unlinked ones"
+            f"too few variants to estimate relatedness: it needs {FEWEST_VARIANTS}, of which "
+            f"{FEWEST_UNLINKED} are common and unlinked"
         )
 
     def can_adjust(self) -> bool:
@@ -124,7 +126,7 @@ class Structure:
 
     @cached_property
     def _components(self) -> Components:
-        return self.components(self._count)
+        return self.components(min(self._count, len(self.thinned.columns) // MARKERS_A_COMPONENT))
 
     def components(self, count: int) -> Components:
         """Return the first few principal components."""

@@ -26,7 +26,7 @@ bench: build .venv/bench.group
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benches --benchmark-quiet $(ARGS)
 
 build: .venv/tools
-	$(BIN)/maturin develop --locked --quiet --extras plot
+	$(BIN)/maturin develop --locked --quiet --extras plot,server
 
 .venv/tools:
 	$(PYTHON) -m venv .venv

@@ -84,7 +84,7 @@ class TestComponents:
         [
             (th.simulate(), 2, "not between 0 and 2"),
             (th.Dataset([[0, 1], [1, 2], [2, 0]]), 3, "no 3 components"),
-            (th.Dataset(np.zeros((50, 9))), 1, "0 common variants"),
+            (th.Dataset(np.zeros((50, 9))), 1, "0 common autosomal"),
         ],
     )
     def test_refusals(self, data, count, cause):
@@ -198,6 +198,21 @@ class TestConfirmation:
         plain, mixed = confounding.false_hits(confounding.DESIGNS[name], 5, here).sum(axis=0)
         assert (plain >= 10, mixed <= 1) == (True, True)
 
+    @pytest.mark.parametrize("declared", [False, True])
+    def test_repeated_people_count_once(self, declared, rng, here):
+        person, X = np.arange(1200) // 3, confounding.mixtures(rng, np.ones(400), 2200)
+        bed, y = confounding.written(here / "a.bed", X[person]), rng.standard_normal(400)[person]
+        train, holdout = th.read(bed, y, groups=person if declared else None).split(0.7)
+        table = th.Thresholdout(train, holdout).replicate(th.screen(train).top(200))
+        assert (table.confirmed.sum(), np.mean(table.p < 0.05) < 0.1) == (0, True)
+
+    def test_many_missing_calls_do_not_switch_it_off(self, rng, here):
+        X, family = confounding.sibships(rng, 20, 1000, 2200)
+        bed = confounding.written(here / "a.bed", np.where(rng.random(X.shape) < 0.3, np.nan, X))
+        y = rng.standard_normal(50)[family] + rng.standard_normal(1000)
+        plain, mixed = map(len, confounding.confirmed(th.read(bed, y), 0))
+        assert (plain > 10, mixed) == (True, 0)
+
     def test_power_is_kept_among_the_unrelated(self, here):
         plain, mixed = confounding.true_hits(8, here)
         assert mixed >= 0.95 * plain > 0.5
@@ -213,7 +228,8 @@ class TestConfirmation:
         guard = th.Thresholdout(*siblings.split(), mixed=False)
         top = th.screen(guard.train).top(100)
         first, nats = guard.confirm(top), guard.budget.nats
-        assert_array_equal(guard.confirm(top, mixed=True).confirmed, first.confirmed)
+        with pytest.warns(UserWarning, match="those verdicts stand"):
+            assert_array_equal(guard.confirm(top, mixed=True).confirmed, first.confirmed)
         assert guard.budget.nats == nats
         fresh = th.Thresholdout(*siblings.split(), restart=True).confirm(top)
         assert fresh.confirmed.sum() < first.confirmed.sum()

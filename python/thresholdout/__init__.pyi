@@ -33,6 +33,7 @@ from .queries.losses import Brier as Brier
 from .queries.losses import LogLoss as LogLoss
 from .queries.losses import SquaredError as SquaredError
 from .queries.score_report import ScoreReport as ScoreReport
+from .remote import connect as connect
 from .stats.cross_validation import cross_validate as cross_validate
 from .stats.decisions import calibration as calibration
 from .stats.decisions import costs as costs

@@ -7,7 +7,7 @@ import click
 
 import thresholdout as th
 
-from . import demo, genetics, holdout, models, training
+from . import demo, genetics, holdout, models, sharing, training
 from .options import note
 
 BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
@@ -31,6 +31,10 @@ BAD_INPUT, EXHAUSTED, BAD_LEDGER, INTERRUPTED = 1, 3, 4, 130
         models.query,
         models.final,
         holdout.budget,
+        sharing.token,
+        sharing.serve,
+        sharing.submit,
+        sharing.leaderboard,
         demo.demo,
     ],
 )
@@ -48,6 +52,11 @@ def command() -> None:
     thresholdout study contest --labels labels.csv --reserve 0.3
     thresholdout select contest run1.csv run2.csv --measure auc
     thresholdout final contest run2.csv --measure auc
+
+    \b
+    thresholdout token contest "Team A"
+    thresholdout serve contest --measure auc
+    thresholdout submit http://127.0.0.1:8000 run1.csv
 
     Exit codes: 0 done, 1 bad input, 2 bad usage, 3 budget exhausted, 4 ledger refused.
     """  # noqa: D301 (click reads the backspace as "do not rewrap")

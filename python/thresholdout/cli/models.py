@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from typing_extensions import override
 
 import thresholdout as th
 
@@ -41,12 +42,27 @@ OF_LABELS = ("f1", "precision", "recall")
 OWN_OPTIONS = {"average": OF_LABELS, "positive": OF_LABELS, "k": ("top-k",)}
 
 
-class _MeasureName(click.Choice[str]):
+class MeasureName(click.Choice[str]):
     """Takes log_loss and LogLoss for log-loss."""
 
+    @override
     def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         plain = str(choice).lower().replace("_", "").replace("-", "")
         return next((name for name in MEASURES if name.replace("-", "") == plain), plain)
+
+
+measure_options = stacked(
+    click.option("--average", type=click.Choice(["binary", "macro", "micro"]), help="For f1."),
+    click.option("--positive", metavar="LABEL", help="For f1: the one label to measure."),
+    click.option("--k", type=int, help="For top-k; 2 by default."),
+)
+
+
+def require_own_options(measure: str | None, options: dict[str, Any]) -> None:
+    """Refuse an option that is for another measure."""
+    for name, measures in OWN_OPTIONS.items():
+        if name in options and measure not in measures:
+            raise click.UsageError(f"--{name} is for {', '.join(measures)}, and not {measure}")
 
 
 def judging(baseline: str) -> Callable[[Command], Command]:
@@ -56,16 +72,14 @@ def judging(baseline: str) -> Callable[[Command], Command]:
         click.argument("files", nargs=-1, required=True, type=existing_file, metavar="FILE..."),
         click.option(
             "--measure",
-            type=_MeasureName(list(MEASURES)),
+            type=MeasureName(list(MEASURES)),
             default="accuracy",
             help="The files must hold what it needs: labels, probabilities, scores or values.",
         ),
         click.option("--baseline", type=existing_file, help=baseline),
         click.option("--weights", type=existing_file, help="A file of id,weight."),
         click.option("--where", type=existing_file, help="A file of id,1 or id,0: a slice."),
-        click.option("--average", type=click.Choice(["binary", "macro", "micro"]), help="For f1."),
-        click.option("--positive", metavar="LABEL", help="For f1: the one label to measure."),
-        click.option("--k", type=int, help="For top-k; 2 by default."),
+        measure_options,
         click.option("--ids", metavar="NAME", help="The files' column of ids, if it is in doubt."),
         trait_option,
         output_option("--out", "Write the result to this .tsv or .csv."),
@@ -76,9 +90,7 @@ def _open(
     folder: Path, files: tuple[Path, ...], measure: str, trait: str | None, **options: Any
 ) -> tuple["th.Study", Any]:
     ids, options = options.pop("ids"), given(options)
-    for name, measures in OWN_OPTIONS.items():
-        if name in options and measure not in measures:
-            raise click.UsageError(f"--{name} is for {', '.join(measures)}, and not {measure}")
+    require_own_options(measure, options)
     paths = {name: path for name, path in options.items() if isinstance(path, Path)}
     study = open_study(folder, trait, *files, *paths.values())
     models = [th.Predictions(path, ids) for path in files]

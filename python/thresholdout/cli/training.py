@@ -7,6 +7,7 @@ import click
 
 import thresholdout as th
 
+from ..support.text import counted
 from .options import (
     adjusting,
     filtering,
@@ -20,6 +21,7 @@ from .options import (
     report,
     save,
     scanning,
+    trait_option,
     write,
 )
 
@@ -85,6 +87,7 @@ def screen(
     if pcs:
         with scanning("Finding components"):
             data = th.pca(data, pcs).adjust(data)
+        note(f"With {counted(pcs, 'principal component')} among the covariates")
     with scanning("Screening"):
         found = th.screen(data, mixed=bool(mixed)) if study is None else study.screen()
         summary = repr(found)
@@ -134,6 +137,7 @@ def _numbered(path: Path, number: int) -> Path:
 @click.argument("files", nargs=-1, required=True, metavar="FILE...|STUDY")
 @reading
 @filtering
+@trait_option
 @click.option("--interactions", is_flag=True, help="Try every product of two columns.")
 @click.option(
     "--chosen-interactions", is_flag=True, help="Try products with the chosen columns only."
@@ -155,6 +159,7 @@ def stepwise(
     files: tuple[str, ...],
     interactions: bool,
     chosen_interactions: bool,
+    trait: str | None,
     folds: int | None,
     validate: bool,
     select: bool,
@@ -169,6 +174,9 @@ def stepwise(
     search = {name: options.pop(name) for name in ("test", "alpha", "max_terms", "force")}
     search["interactions"] = "chosen" if chosen_interactions else interactions
     data, study = _open(files, options)
+    if trait is None and len(data.traits) > 1:
+        raise click.UsageError(f"choose a trait with --trait: {', '.join(data.traits)}")
+    data = data.trait(trait or 0)
     if (validate or select) and study is None:
         raise click.UsageError("--validate and --select need a study, which has a holdout")
     with scanning("Searching"):
@@ -180,4 +188,4 @@ def stepwise(
         save(model.plot(), plot)
     if (validate or select) and study is not None:
         click.echo()
-        report(study.validate(model, select=select), study.budget)
+        report(study.validate(model, trait=trait, select=select), study.budget)

@@ -79,6 +79,15 @@ class CovariateBasis:
         basis: Floats = centred[:, self._kept] @ self._rotation
         return basis
 
+    def as_weights(self, effects: Floats) -> tuple[Floats, Floats]:
+        """Turn effects of the basis into weights of the covariates in `names`, and an intercept."""
+        weights = self._rotation @ effects
+        return weights, -self._mean[self._kept] @ weights
+
+    def as_effects(self, weights: Floats) -> Floats:
+        """Undo `as_weights`."""
+        return np.asarray(np.linalg.solve(self._rotation, weights))
+
     def __getstate__(self) -> dict[str, object]:
         """Leave the training rows out of a stored model, which needs only the transform."""
         return {**vars(self), "basis": self.basis[:0]}

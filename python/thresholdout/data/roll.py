@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..support.arrays import Array, Indices, Rows
+from ..support.arrays import Array, Flags, Indices, Rows
 from ..support.caching import cached_property
+from ..support.hashing import digest
 from ..support.text import counted, listed
 from .samples import Ids, Samples
 from .vectors import as_numbers, as_text, as_vector, is_text
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FLOAT = r"\d+(\.0+|(\.\d+)?e\+\d+)"
+# Models mostly share one list of ids, and matching it takes longer than judging one of them.
+REMEMBERED = 8
 
 
 class Keys(NamedTuple):
@@ -52,6 +55,7 @@ class Roll:
         self._training_ids = None if train is None else train.ids
         is_related = train is not None and train.origin is holdout.origin
         self._training_numbers = train.numbers if train is not None and is_related else None
+        self._recent: dict[str, tuple[Rows, Rows]] = {}
 
     def __len__(self) -> int:
         """Return the number of holdout rows."""
@@ -88,6 +92,14 @@ class Roll:
         )
 
     def _by_label(self, keys: Ids, title: str) -> tuple[Rows, Rows]:
+        parts = (keys.labels, "" if keys.individuals is None else keys.individuals)
+        key = digest(keys.labels.dtype.str, *parts)
+        if (rows := self._recent.get(key)) is None:
+            rows = self._matched(keys, title)
+            self._recent = dict([*self._recent.items(), (key, rows)][-REMEMBERED:])
+        return rows
+
+    def _matched(self, keys: Ids, title: str) -> tuple[Rows, Rows]:
         found, errors = [], []
         for given, labels in self._namings(keys):
             try:
@@ -137,10 +149,14 @@ def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
     def index(vector: Array) -> "pd.Index[Any]":
         return pd.Index(as_text(vector) if is_text(given) or is_text(labels.holdout) else vector)
 
+    def is_known(own: "pd.Index[Any]") -> Flags:
+        # `isin` would loop in Python over text that Arrow holds.
+        return index(labels.everyone).unique().get_indexer(own) >= 0
+
     own = index(given)
     if is_text(given) and (floats := own.str.fullmatch(FLOAT)).any():
         # pandas writes 17 as 17.0, and R writes 100000 as 1e+05.
-        floats &= ~own.isin(index(labels.everyone))
+        floats &= ~is_known(own)
         own = index(np.where(floats, as_text(as_numbers(np.where(floats, given, ""))), given))
     if not own.is_unique:
         repeats = [key for key, count in Counter(own.tolist()).items() if count > 1]
@@ -153,7 +169,7 @@ def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
     if np.array_equal(held, np.arange(len(own))):
         return None, None
     trained = None if labels.train is None else own.get_indexer(index(labels.train))
-    known = np.array(own.isin(index(labels.everyone)))
+    known = is_known(own)
     known[[] if trained is None else trained[trained >= 0]] = True
     if len(extra := given[~known]):
         raise ValueError(

@@ -28,7 +28,9 @@ def as_vector(values: Any) -> Array:
     if array.dtype.kind == "S":
         return array.astype(str)
     cells = array.ravel().tolist()
-    kinds = {kind for kind in set(map(type, cells)) if not _is_null(kind)}
+    if (types := set(map(type, cells))) == {str}:
+        return np.array(cells, f"U{max(map(len, cells))}").reshape(array.shape)
+    kinds = {kind for kind in types if not _is_null(kind)}
     if all(issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal" for kind in kinds):
         numbers = [cell if type(cell) in kinds else np.nan for cell in cells]
         return np.array(numbers, dtype=np.float64).reshape(array.shape)

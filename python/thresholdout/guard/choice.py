@@ -9,6 +9,7 @@ import numpy as np
 
 from ..io.write import write_table
 from ..mechanisms.thresholdout import Releases
+from ..models.adapters import Candidate
 from ..queries.measure import Trial
 from ..support.text import counted, data_frame
 
@@ -47,20 +48,35 @@ class Choice:
 
     def __init__(
         self,
-        releases: Releases,
-        trial: Trial,
+        kind: str,
+        count: int,
+        index: int | None,
+        winner: Candidate,
+        interval: Sequence[float],
         files: Collection[Path] = (),
         notes: Sequence[str] = (),
     ) -> None:
-        self.notes = list(notes)
-        self.files, self._kind, self._count = files, trial.subject.kind, len(releases.value)
-        self.improved, at = bool(releases.leads.any()), int(releases.leads.argmax())
+        self.kind, self.count, self.files, self.notes = kind, count, files, list(notes)
+        self.index, self.improved, self.winner = index, index is not None, winner
+        self.name, self.model = winner.name, winner.alone()
+        self.value, self.low, self.high = map(float, interval)
+
+    @staticmethod
+    def of(
+        releases: Releases, trial: Trial, files: Collection[Path], notes: Sequence[str]
+    ) -> "Choice":
+        """Read what a custodian has released. For the library."""
+        improved, at = bool(releases.leads.any()), int(releases.leads.argmax())
         name, _, model = trial.rehearsal.questions[at]
-        self.index = at if self.improved else None
-        self.name = name if self.improved else "baseline"
-        self.model: Any = trial.candidates[model if self.improved else -1].alone()
-        self.value, self.low, self.high = (
-            float(field[at]) for field in (releases.value, releases.cell_low, releases.cell_high)
+        winner = trial.candidates[model if improved else -1]
+        return Choice(
+            trial.subject.kind,
+            len(releases.value),
+            at if improved else None,
+            winner._replace(name=name if improved else "baseline"),
+            [field[at] for field in (releases.value, releases.cell_low, releases.cell_high)],
+            files,
+            notes,
         )
 
     def __bool__(self) -> bool:
@@ -105,12 +121,10 @@ class Choice:
 
     def __repr__(self) -> str:
         """Name the winner, with its value and interval."""
-        models = counted(self._count, "model")
+        models = counted(self.count, "model")
         if not self.improved:
-            return (
-                f"The baseline stands: of {models}, none led its {self._kind} by a standard error"
-            )
+            return f"The baseline stands: of {models}, none led its {self.kind} by a standard error"
         return (
-            f"Chose {self.name!r} of {models}: {self._kind} {self.value:.4g}, "
+            f"Chose {self.name!r} of {models}: {self.kind} {self.value:.4g}, "
             f"in [{self.low:.4g}, {self.high:.4g}]"
         ) + "".join(f"\n{note}" for note in self.notes)

@@ -1,5 +1,6 @@
 """The `Custodian`: the only owner of a holdout and its ledger."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -69,7 +70,7 @@ class Custodian:
         structure: Structure | None = None,
     ) -> None:
         self._structure, self._mixed = structure, dict[TraitSides, MixedSides]()
-        self._ledger, self._settings, self._analyst = ledger, settings, analyst
+        self._ledger, self._settings, self.analyst = ledger, settings, analyst
         self.train, given, (holdout, self.matching) = train, holdout, paired(train, holdout)
         self.traits = (train or holdout).traits
         self._hold = Hold(None if train is None else Sketch(train), Sketch(holdout), ledger)
@@ -94,7 +95,6 @@ class Custodian:
         self._holdout_digests = (
             Digests(holdout) if self.matching is None else CohortDigests(given, self.matching)
         )
-        self._has_released = False
         with ledger.transaction() as open_ledger:
             format_1.upgrade(open_ledger, train, given, holdout)
             roster = Roster.load(open_ledger) or Roster.start(open_ledger, holdout)
@@ -110,6 +110,11 @@ class Custodian:
     def holdout_rows(self) -> int:
         """The size of the holdout, which is no secret."""
         return len(self._sides[None].holdout)
+
+    @property
+    def holdout_digest(self) -> str:
+        """What changes with any cell of the holdout. It goes only to the ledger."""
+        return self._holdout_digests.everything
 
     def training(self, trait: Trait = None) -> Training:
         """Return the training rows that have a trait, on which to prepare its queries."""
@@ -176,7 +181,7 @@ class Custodian:
         return self._round(event, trial.subject, count, trial.payload, trait, quiet, replay)
 
     def _replay(self, key: str | None, describe: Callable[[], Signature]) -> Replay | None:
-        return None if key is None else Replay(key, describe(), self._holdout_digests.everything)
+        return None if key is None else Replay(key, describe(), self.holdout_digest)
 
     def _round(
         self,
@@ -215,7 +220,7 @@ class Custodian:
                 hits=after.overfits_spent - account.overfits_spent,
                 value=shown,
                 half_width=half_width,
-                analyst=self._analyst,
+                analyst=self.analyst,
                 model=subject.description,
             )
             releases = releases if stored is None else stored.followed_by(done, releases)
@@ -278,14 +283,23 @@ class Custodian:
                 return Decision(known)
             # The levels depend on the account, so here the holdout is evaluated under the lock.
             found = tested(ledger, account, testable[new]) if new else np.zeros(0, bool)
-            known |= stored.add(ledger, [keys[at] for at in new], found)
-            stored.add(ledger, twins, np.array([known[key.cells] for key in twins]))
+            known |= stored.add(ledger, [keys[at] for at in new], found, mixed=mixed)
+            stored.add(ledger, twins, np.array([known[key.cells] for key in twins]), mixed=mixed)
             for _ in twins:  # Whether it needed a test of its own is a fact about the holdout.
                 account = _core.charge_choice(count=2, account=account)
             entry = self._entry(found, f"columns for {sides.train.response.name}")
             return Decision(known, _core.charge_columns(verdicts=found, account=account), entry)
 
-        self._solve(sides, lambda ledger: testable[unknown(stored.load(ledger))])
+        def wanted(ledger: Transaction) -> Indices:
+            if plain := stored.plain_hits(ledger) & {key.cells for key in keys}:
+                warnings.warn(
+                    f"the plain test has confirmed {len(plain):,} of these before, with no "
+                    "allowance for ancestry or relatives, and those verdicts stand",
+                    stacklevel=6,
+                )
+            return testable[unknown(stored.load(ledger))]
+
+        self._solve(sides, wanted)
         verdicts = self._publish(decide)
         return np.isin(columns, testable[[verdicts[key.cells] for key in keys]])
 
@@ -318,7 +332,7 @@ class Custodian:
             known |= stored.add_figures(ledger, [keys[at] for at in new], lines)
             subject, count = f"columns for {sides.train.response.name}", len(new)
             return Decision(
-                known, after, Entry("replicate", subject, count, count, analyst=self._analyst)
+                known, after, Entry("replicate", subject, count, count, analyst=self.analyst)
             )
 
         self._solve(sides, lambda ledger: testable[unknown(stored.load_figures(ledger))])
@@ -386,10 +400,9 @@ class Custodian:
             released, after, entry = decide(ledger, before)
             if after is None or entry is None:
                 return released
-            if choice is not None and not self._has_released:
+            if choice is not None:
                 families.enter(ledger, choice, before.nats)
             ledger.append(after, entry)
-        self._has_released = True
         return released
 
     def _of(self, trait: Trait) -> TraitSides:
@@ -447,7 +460,7 @@ class Custodian:
 
     def _entry(self, verdicts: Flags, subject: str, model: str = "") -> Entry:
         count, hits = len(verdicts), int(verdicts.sum())
-        return Entry("confirm", subject, count, count, hits, analyst=self._analyst, model=model)
+        return Entry("confirm", subject, count, count, hits, analyst=self.analyst, model=model)
 
     def _admit(self, subject: Subject) -> None:
         """Refuse a model that has seen the holdout."""
@@ -467,7 +480,7 @@ class Custodian:
         return Decision(
             None,
             after,
-            Entry("failure", subject.kind, analyst=self._analyst, model=subject.description),
+            Entry("failure", subject.kind, analyst=self.analyst, model=subject.description),
         )
 
     def _require_public(self, what: str) -> None:

@@ -41,7 +41,7 @@ OTHER_TABLES = (
     )""",
     """CREATE TABLE verdicts (
         analysis TEXT, variant TEXT, cells TEXT NOT NULL, confirmed INTEGER NOT NULL,
-        PRIMARY KEY (analysis, variant)
+        mixed INTEGER NOT NULL, PRIMARY KEY (analysis, variant)
     ) WITHOUT ROWID""",
     """CREATE TABLE figures (
         analysis TEXT, cells TEXT, figures BLOB NOT NULL, PRIMARY KEY (analysis, cells)
@@ -89,6 +89,18 @@ class Transaction:
     def execute_many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
         """Run one statement for each row of values."""
         self._db.executemany(statement, rows)
+
+    @contextmanager
+    def savepoint(self) -> Iterator["Transaction"]:
+        """Undo what the block wrote, if it raises."""
+        self.execute("SAVEPOINT inner")
+        try:
+            yield self
+        except BaseException:
+            self.execute("ROLLBACK TO inner")
+            raise
+        finally:
+            self.execute("RELEASE inner")
 
     def damaged(self) -> LedgerError:
         """Return the error for contents that make no sense."""
@@ -170,7 +182,7 @@ class Ledger:
         self.path = path
         self._process = os.getpid()
         self._memory: sqlite3.Connection | None = None
-        self._turn = threading.Lock()
+        self._turn, self._open = threading.Lock(), threading.local()
         if path is None:
             self._memory = _connect(":memory:")
             weakref.finalize(self, self._memory.close)
@@ -189,16 +201,29 @@ class Ledger:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Find a file's account again."""
-        self.path, self._process, self._memory, self._turn = (
-            state["path"],
-            0,
-            None,
-            threading.Lock(),
-        )
+        self.path, self._process, self._memory = state["path"], 0, None
+        self._turn, self._open = threading.Lock(), threading.local()
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """Lock the ledger. What the block wrote is durable once it ends, unless it raises."""
+        """Lock the ledger. What the block wrote is durable once it ends, unless it raises.
+
+        A block within another can be undone alone, and is durable only with the outer one.
+        """
+        outer: Transaction | None = getattr(self._open, "transaction", None)
+        try:
+            with self._locked() if outer is None else outer.savepoint() as own:
+                self._open.transaction = own
+                yield own
+        except (sqlite3.Error, UnicodeError) as error:
+            raise LedgerError(f"cannot use {self.name}: {error}") from error
+        except Exhausted as error:
+            raise BudgetExhausted(str(error)) from None
+        finally:
+            self._open.transaction = outer
+
+    @contextmanager
+    def _locked(self) -> Iterator[Transaction]:
         if self.path is None and self._process != os.getpid():
             raise LedgerError(
                 "this budget lives in the memory of the process that made it, and a copy would "
@@ -220,10 +245,6 @@ class Ledger:
                         db.rollback()
                     else:
                         db.close()
-        except (sqlite3.Error, UnicodeError) as error:
-            raise LedgerError(f"cannot use {self.name}: {error}") from error
-        except Exhausted as error:
-            raise BudgetExhausted(str(error)) from None
         finally:
             OPEN_GUARDS.leave_ledger()
 

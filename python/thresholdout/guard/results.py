@@ -99,6 +99,11 @@ class Answers:
         return self._subject.names()
 
     @property
+    def has_leader(self) -> bool:
+        """Whether `best` goes by exact values on the holdout."""
+        return bool(self._releases.leads.any())
+
+    @property
     def best(self) -> int:
         """The place of the best: for models, the one with the best exact value on the holdout.
 
@@ -106,7 +111,7 @@ class Answers:
         by the worst value that each may have on the holdout.
         """
         releases, greater = self._releases, self._subject.greater_is_better
-        if releases.leads.any():
+        if self.has_leader:
             return int(releases.leads.argmax())
         is_mixed = 0 < self.overfit.sum() < self.answered.sum()
         worst = releases.cell_low if greater else releases.cell_high
@@ -197,7 +202,7 @@ class Answers:
         ]
         if unanswered := int((~self.answered).sum()):
             facts.append(f"{unanswered:,} unanswered as the budget ran out")
-        if len(self) > 1 and self._releases.leads.any():
+        if len(self) > 1 and self.has_leader:
             facts.append(f"and the best there is {self.names[self.best]!r}")
         table = text_table(
             {name: cells[:rows] for name, cells in self._columns().items()}, len(self)

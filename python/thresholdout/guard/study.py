@@ -290,9 +290,11 @@ class Study:
             lines += [f"  {line}" for line in (*holdout.notes, paired(train, holdout).matching)]
         if reserved is not None:
             lines.append(f"Reserved: {len(reserved):,} rows")
-        allowed = [counted(self._file.pcs, "principal component")] * bool(self._file.pcs)
-        if allowed := allowed + ["a mixed model"] * self._file.mixed:
-            lines.append(f"Ancestry and relatives: {' and '.join(allowed)}")
+        if (structure := self._structure) is not None:
+            allowed = counted(structure.count, "principal component")
+            lines.append(
+                f"Ancestry and relatives: {allowed}{' and a mixed model' * self._file.mixed}"
+            )
         return "\n".join(lines)
 
     def write_training_ids(self, path: PathLike) -> None:

@@ -33,6 +33,10 @@ RELATIVES = (
 )
 
 
+class Unseen(list[int]):
+    """Columns that were listed by someone who cannot read the holdout, as a screen's are."""
+
+
 class Thresholdout:
     """Answers questions about a holdout, in a way that lets it be asked again and again.
 
@@ -111,25 +115,26 @@ class Thresholdout:
     @property
     def train(self) -> Dataset:
         """The training set. It is an error if there is none."""
-        return self._custodian.training().data
+        return self.custodian.training().data
 
     @property
     def traits(self) -> list[str]:
         """The names of the targets."""
-        return self._custodian.traits
+        return self.custodian.traits
 
     @property
     def matching(self) -> Matching | None:
         """For a holdout from another file of genotypes, which training variants it has."""
-        return self._custodian.matching
+        return self.custodian.matching
 
     @property
     def holdout_rows(self) -> int:
         """The size of the holdout."""
-        return self._custodian.holdout_rows
+        return self.custodian.holdout_rows
 
     @property
-    def _custodian(self) -> Custodian:
+    def custodian(self) -> Custodian:
+        """The owner of the holdout. For the library."""
         if self._held is None:
             raise RuntimeError(
                 "this guard holds no data: it was released, or came from a pickle, which never "
@@ -196,9 +201,9 @@ class Thresholdout:
         key: str | None = None,
         exactly: bool = False,
     ) -> Answers:
-        custodian = self._custodian
+        custodian = self.custodian
         if isinstance(query, Measure):
-            trial = self._trial(query, trait)
+            trial = self.prepare(query, trait)
             if not (custodian.is_private and private.is_mean_of_rows(trial)):
                 if guess is not None:
                     guesses = _guesses(guess, len(trial.foreseen.guess))
@@ -217,15 +222,16 @@ class Thresholdout:
         releases = custodian.answer_means(prepared, trait, exactly=exactly, key=key)
         return Answers(releases, prepared.subject, self.budget.files)
 
-    def _trial(self, measure: Measure, trait: Trait, *, paired: bool = True) -> Trial:
-        trial = measure.prepare(self._custodian.context(trait), paired=paired)
+    def prepare(self, measure: Measure, trait: Trait, *, paired: bool = True) -> Trial:
+        """Check a measure and its models, without reading the holdout. For the library."""
+        trial = measure.prepare(self.custodian.context(trait), paired=paired)
         for model in trial.subject.models:
             self.budget.files.update(model.files if isinstance(model, Predictions) else ())
         return trial
 
     def _notes(self, trial: Trial) -> list[str]:
         is_polygenic = any(isinstance(model, Score) for model in trial.subject.models)
-        return [RELATIVES] if is_polygenic and self._custodian.has_relatives else []
+        return [RELATIVES] if is_polygenic and self.custodian.has_relatives else []
 
     def select(self, measure: Measure, *, trait: Trait = None, replay: str | None = None) -> Choice:
         """Choose the model that does best on the holdout, and give its value with an interval.
@@ -260,10 +266,10 @@ class Thresholdout:
             raise TypeError(
                 f"select takes a measure of models, such as th.AUC(models), not {measure!r:.60}"
             )
-        trial, challenged = self._trial(measure, trait, paired=False), measure.baseline is not None
+        trial, challenged = self.prepare(measure, trait, paired=False), measure.baseline is not None
         notes = self._notes(trial)
-        releases = self._custodian.select(trial, trait, challenged=challenged, key=replay)
-        return Choice(releases, trial, self.budget.files, notes)
+        releases = self.custodian.select(trial, trait, challenged=challenged, key=replay)
+        return Choice.of(releases, trial, self.budget.files, notes)
 
     def final(
         self, query: Any, *, bounds: Any = None, trait: Trait = None, replay: str | None = None
@@ -337,14 +343,14 @@ class Thresholdout:
         query = as_query(claim, bounds)
         payload: Payload[Measured]
         if isinstance(query, Measure):
-            subject, foreseen, payload, _ = self._trial(query, trait)
+            subject, foreseen, payload, _ = self.prepare(query, trait)
             low, high = foreseen.limits
             if than is not None and not low <= number(than, "than") <= high:
                 raise ValueError(
                     f"than={than} is outside this measure's range, {low:g} to {high:g}"
                 )
         elif isinstance(query, Function):
-            subject, payload = query.prepare_claims(self._custodian.training(trait))
+            subject, payload = query.prepare_claims(self.custodian.training(trait))
         else:
             raise TypeError(f"to confirm columns, pass the columns themselves and not {query.kind}")
         if than is None and query.neutral is None:
@@ -352,7 +358,7 @@ class Thresholdout:
                 "say what must be beaten: a baseline= in the measure, or than= a value"
             )
         mark = number(query.neutral if than is None else than, "than")
-        verdicts = self._custodian.confirm_claims(subject, payload, mark, trait)
+        verdicts = self.custodian.confirm_claims(subject, payload, mark, trait)
         return Confirmation(
             np.arange(len(verdicts)), subject.names(), verdicts, None, self.budget.files
         )
@@ -391,7 +397,7 @@ class Thresholdout:
             raise TypeError(
                 "replicate takes columns, such as found.clump(); for a model, use query"
             )
-        trait, custodian = self._trait_of(columns, trait), self._custodian
+        trait, custodian = self._trait_of(columns, trait), self.custodian
         train = custodian.training(trait)
         if has_classes(train):
             raise ValueError("replicate needs a target of numbers, or of two labels")
@@ -416,7 +422,7 @@ class Thresholdout:
         return chosen.trait if is_implied else trait
 
     def _is_mixed(self, mixed: bool | None) -> bool:
-        custodian, mixed = self._custodian, self._mixed if mixed is None else mixed
+        custodian, mixed = self.custodian, self._mixed if mixed is None else mixed
         if mixed is None:
             mixed = custodian.training().design.variants.sites is not None
         return bool(mixed) and not custodian.is_private and custodian.structure.can_adjust()
@@ -426,11 +432,13 @@ class Thresholdout:
             chosen if isinstance(chosen, Screen) else None,
             self._trait_of(chosen, trait),
         )
-        train = self._custodian.training(trait)
+        train = self.custodian.training(trait)
         variants = train.design.variants
         columns = variants.resolve(chosen)
-        screened = screen is not None and screen.is_ranking_of(train.data)
-        verdicts = self._custodian.confirm_columns(columns, trait, screened=screened, mixed=mixed)
+        screened = isinstance(chosen, Unseen) or (
+            screen is not None and screen.is_ranking_of(train.data)
+        )
+        verdicts = self.custodian.confirm_columns(columns, trait, screened=screened, mixed=mixed)
         return Confirmation(columns, variants.of(columns), verdicts, screen, self.budget.files)
 
     def release(self) -> None:

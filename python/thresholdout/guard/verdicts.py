@@ -114,12 +114,24 @@ class Verdicts:
                 )
         return {cells: bool(confirmed) for _, cells, confirmed in rows}
 
-    def add(self, ledger: Transaction, keys: list[Key], confirmed: Flags) -> dict[str, bool]:
+    def add(
+        self, ledger: Transaction, keys: list[Key], confirmed: Flags, *, mixed: bool = False
+    ) -> dict[str, bool]:
         """Store verdicts, and return them as `load` does. Exact copies of a column share theirs."""
         hits = {key.cells for key, verdict in zip(keys, confirmed.tolist(), strict=True) if verdict}
-        rows = [(self.analysis, key.variant, key.cells, key.cells in hits) for key in set(keys)]
-        ledger.execute_many("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", rows)
+        rows = [
+            (self.analysis, key.variant, key.cells, key.cells in hits, mixed) for key in set(keys)
+        ]
+        ledger.execute_many("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?, ?)", rows)
         return {key.cells: key.cells in hits for key in keys}
+
+    def plain_hits(self, ledger: Transaction) -> set[str]:
+        """Return the cells of the columns that were confirmed without the mixed model."""
+        rows = ledger.execute(
+            "SELECT cells FROM verdicts WHERE analysis = ? AND confirmed AND NOT mixed",
+            self.analysis,
+        )
+        return {cells for (cells,) in rows}
 
     def load_figures(self, ledger: Transaction) -> dict[str, Floats]:
         """Return the figures of each replicated column, by its key."""

@@ -17,7 +17,7 @@ from ..data.vectors import as_text
 from ..support.arrays import Array, Floats
 
 FILESET_PARTS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam", ".bgen", ".bcf", ".vcf")
-STUDY_FILE = "study.json"
+STUDY_FILE, ANALYSTS_FILE = "study.json", "analysts.json"
 APPLICATION_ID = 0x54484F4C  # of a ledger: "THOL"
 # A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.
 FORMULA = re.compile(r"\0(?=[=@\t\r]|[+-](?![\d.]*\0))")
@@ -57,7 +57,7 @@ def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         return
     if any(other.exists() and path.samefile(other) for other in inputs):
         raise ValueError(f"cannot write {path}: it is also an input, and would be overwritten")
-    if path.resolve().name.lower() == STUDY_FILE:
+    if path.resolve().name.lower() in (STUDY_FILE, ANALYSTS_FILE):
         raise ValueError(f"cannot write {path}: it holds a study, which would be overwritten")
     if path.suffix.lower() in FILESET_PARTS:
         raise ValueError(f"cannot write {path}: it is part of a fileset, and would be overwritten")

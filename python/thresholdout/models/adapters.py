@@ -175,12 +175,8 @@ def _describe(
 
 def _name(name: str, model: Any, count: int, at: int) -> str:
     is_unnamed = name == type(model).__name__
-    if isinstance(model, Predictions) and model.files and count == 1:
-        return (
-            model.files[0].name.partition(".")[0]
-            if is_unnamed or name.startswith("model ")
-            else name
-        )
+    if isinstance(model, Predictions) and model.stem is not None and count == 1:
+        return model.stem if is_unnamed or name.startswith("model ") else name
     if (
         isinstance(model, Model | Predictions)
         and count == len(model.names)

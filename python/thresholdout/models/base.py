@@ -91,6 +91,14 @@ class OutOfFold(NamedTuple):
         return digest(Sketch(train.data).hashes)
 
 
+class LinearTerms(NamedTuple):
+    """Scores that are sums of a model's inputs, without what its covariates add."""
+
+    weights: Floats
+    intercepts: Floats
+    fills: Floats | None
+
+
 class Model(ABC):
     """One or more scores for each row.
 
@@ -172,6 +180,10 @@ class Model(ABC):
         if self.out_of_fold is not None and self.out_of_fold.rows == OutOfFold.digest_of(train):
             return self.out_of_fold.scores
         return self.scores(train.data, train.preprocessor)
+
+    @abstractmethod
+    def linear_terms(self) -> LinearTerms | None:
+        """Return the model as weights, if it is linear in its columns. For the library."""
 
     @abstractmethod
     def _keep(self, at: int) -> None:

@@ -10,7 +10,7 @@ from ..data.features import Design
 from ..data.preprocessor import Preprocessor
 from ..data.variants import Variants
 from ..support.arrays import Floats, Indices
-from .base import Inputs, Model
+from .base import Inputs, LinearTerms, Model
 
 
 class Linear(Model):
@@ -62,6 +62,10 @@ class Linear(Model):
     def __repr__(self) -> str:
         """Count the scores and their columns."""
         return f"{type(self).__name__}({len(self.names)} over {len(self.columns):,} columns)"
+
+    @override
+    def linear_terms(self) -> LinearTerms:
+        return LinearTerms(self.weights, self.intercept, self.fill)
 
     @override
     def _keep(self, at: int) -> None:

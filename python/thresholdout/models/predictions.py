@@ -64,12 +64,14 @@ class Predictions:
 
     def __init__(self, source: Any, ids: Any = None) -> None:
         self.files: tuple[Path, ...] = ()
+        self.stem: str | None = None  # of the file, which names a lone model
         self._title, self._column = "the predictions", ids if isinstance(ids, str) else None
         keys: Keys | None = None
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser()
             found, layout = read_by_id(path, Layout(self._column))
             self.files, self._title, self._column = (path.resolve(),), str(path), layout.ids
+            self.stem = path.name.partition(".")[0]
             listed_ids = None if found.ids is None else Ids.of_table(found.ids)
             keys = Keys(listed_ids, required=path.suffix != ".npy")
             source = _without_plink_counts(found.values)
@@ -84,10 +86,17 @@ class Predictions:
             keys = Keys.of_index(source.index)
         if ids is not None and not isinstance(ids, str):
             keys = Keys(Ids(as_vector(ids)))
-        self._keys = keys or Keys(None)
-        self._cells, self.names = _cells_and_names(source)
-        if self._keys.ids is not None and self._keys.ids.labels.shape != (len(self._cells),):
-            raise ValueError(f"ids= needs one id for each of {counted(len(self._cells), 'row')}")
+        self.keys = keys or Keys(None)
+        self.cells, self.names = _cells_and_names(source)
+        if self.keys.ids is not None and self.keys.ids.labels.shape != (len(self.cells),):
+            raise ValueError(f"ids= needs one id for each of {counted(len(self.cells), 'row')}")
+
+    @staticmethod
+    def of(cells: Array, names: list[str] | None, keys: Keys, stem: str | None) -> "Predictions":
+        """Put together what a client has taken apart. For the library."""
+        own = Predictions(cells)
+        own.names, own.keys, own.stem = names or own.names, keys, stem
+        return own
 
     def one(self, at: int) -> "Predictions":
         """Return one column, as a model of its own.
@@ -104,13 +113,13 @@ class Predictions:
         Predictions(2 rows of 'model 1')
         """
         own = object.__new__(Predictions)
-        vars(own).update(vars(self), _cells=self._cells[:, [at]], names=[self.names[at]])
+        vars(own).update(vars(self), cells=self.cells[:, [at]], names=[self.names[at]])
         return own
 
     def place(self, roll: Roll, response: Response, want: Want) -> "Placed":
         """Match the predictions to the rows and the labels. For the library; a guard calls it."""
-        held, trained = roll.find(self._keys, len(self._cells), self._title)
-        cells = self._as_written() if want == "label" and is_text(response.y) else self._cells
+        held, trained = roll.find(self.keys, len(self.cells), self._title)
+        cells = self.as_written() if want == "label" and is_text(response.y) else self.cells
         cells = response.recoded(cells)
         holdout = cells if held is None else cells[held]
         if not (present := _is_number(holdout)).all():
@@ -130,10 +139,10 @@ class Predictions:
             classes = self._classes(response, has_label_columns(holdout, response, want))
         return Placed(parts[0], parts[1] if len(parts) > 1 else None, classes)
 
-    def _as_written(self) -> Array:
+    def as_written(self) -> Array:
         """Return a file's cells as text, for labels that look like numbers or dates."""
-        if not self.files or is_text(self._cells):
-            return self._cells
+        if not self.files or is_text(self.cells):
+            return self.cells
         table = read_by_id(self.files[0], Layout(self._column, self.names))[0].values
         return _cells_and_names(table.select(self.names))[0]
 
@@ -144,7 +153,7 @@ class Predictions:
 
     def _is_of_lower_label(self, response: Response) -> bool:
         """Tell whether a lone column is titled by the lower of two labels."""
-        if len(self.names) > 1 or not response.binary or is_text(self._cells):
+        if len(self.names) > 1 or not response.binary or is_text(self.cells):
             return False
         # A title such as "run_0" numbers a model, and names no label.
         is_named = not self.names[0][-1].isdigit() or PROBABILITY.match(self.names[0]) is not None
@@ -172,12 +181,12 @@ class Predictions:
     @property
     def digest(self) -> str:
         """What tells these predictions from any others."""
-        ids = [] if self._keys.ids is None else as_text(self._keys.ids.labels).tolist()
-        return digest(np.ascontiguousarray(self._cells), "\0".join(ids), "\0".join(self.names))
+        ids = [] if self.keys.ids is None else as_text(self.keys.ids.labels).tolist()
+        return digest(np.ascontiguousarray(self.cells), "\0".join(ids), "\0".join(self.names))
 
     def __repr__(self) -> str:
         """Count the rows, and name the columns."""
-        return f"Predictions({counted(len(self._cells), 'row')} of {listed(self.names, 4)})"
+        return f"Predictions({counted(len(self.cells), 'row')} of {listed(self.names, 4)})"
 
 
 class Placed(NamedTuple):

@@ -82,8 +82,11 @@ class Ranking(Rule):
         sides = [(s, own) for s, own in self._sides(predicted, truth) if 0 < own.sum() < len(own)]
         parts = np.zeros(len(weights))
         for scores, positive in sides:
-            for sign, own in ((1, positive), (-1, ~positive)):
-                shares = _beaten(scores[own], scores[~own], weights[~own]) / weights[~own].sum()
+            order = np.argsort(scores)
+            ones, zeros = order[positive[order]], order[~positive[order]]
+            for sign, own, others in ((1, ones, zeros), (-1, zeros, ones)):
+                theirs = None if truth.weights is None else weights[others]
+                shares = _beaten(scores[own], scores[others], theirs) / weights[others].sum()
                 mean = np.average(shares, weights=weights[own])
                 parts[own] += sign * (shares - mean) / weights[own].sum()
         return truth.by_unit(parts / len(sides))

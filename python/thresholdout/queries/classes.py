@@ -144,6 +144,10 @@ class _OfHits(Measure):
         self.average, self.positive = average, positive
 
     @override
+    def arguments(self) -> dict[str, Any]:
+        return {"average": self.average, "positive": self.positive}
+
+    @override
     def _rule(self, context: Context) -> Rule:
         response, labels = context.response, tuple(range(len(context.response.labels)))
         if self.average == "micro":
@@ -281,6 +285,10 @@ class TopK(Measure):
     def __init__(self, model: Any, k: int = 2, **options: Any) -> None:
         super().__init__(model, **options)
         self.k = whole_number(k, "k", 1)
+
+    @override
+    def arguments(self) -> dict[str, Any]:
+        return {"k": self.k}
 
     @override
     def _rule(self, context: Context) -> Rule:

@@ -90,6 +90,10 @@ class Cost(_OfOneModel):
         self.prices = Prices.of(false_positive, false_negative)
 
     @override
+    def arguments(self) -> dict[str, Any]:
+        return {"cutoffs": self.cutoffs, "positive": self.positive, **self.prices._asdict()}
+
+    @override
     def _rules(self, context: Context, training: Array | None) -> list[tuple[str, Rule]]:
         if self.positive is None:
             context.response.require_binary("without positive=, a cost")
@@ -149,6 +153,10 @@ class Calibration(_OfOneModel):
     def __init__(self, model: Any, bins: int = 5, **options: Any) -> None:
         super().__init__(model, **options)
         self.bins = whole_number(bins, "bins")
+
+    @override
+    def arguments(self) -> dict[str, Any]:
+        return {"bins": self.bins}
 
     @override
     def _rules(self, context: Context, training: Array | None) -> list[tuple[str, Rule]]:

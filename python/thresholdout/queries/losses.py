@@ -48,6 +48,10 @@ class Loss(Measure):
         low, high = (None, None) if bounds is None else as_bounds(bounds, 1)
         self.clip = None if low is None or high is None else (low.item(), high.item())
 
+    @override
+    def arguments(self) -> dict[str, Any]:
+        return {"bounds": self.clip}
+
 
 def _deviation(context: Context) -> float:
     """Return the target's standard deviation, if training rows tell it."""

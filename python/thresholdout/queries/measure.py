@@ -216,6 +216,15 @@ class Measure(Query):
         self.columns, self.out_of_fold = columns, out_of_fold
         self.neutral = None if baseline is None else 0.0
 
+    def arguments(self) -> dict[str, Any]:
+        """Return those that only this kind of measure takes. For the library."""
+        return {}
+
+    def require_suitable(self, response: Response) -> None:
+        """Refuse a target that is plainly not for this measure. For the library."""
+        if self.wants in ("label", "probability", "score"):
+            response.require_labels(self.kind)
+
     def _rule(self, context: Context) -> Rule:
         """Return the measure as plain data, or refuse a target that it does not suit."""
         raise NotImplementedError
@@ -230,8 +239,7 @@ class Measure(Query):
 
         Unless it is `paired`, a baseline is predicted, and is not taken from the others.
         """
-        if self.wants in ("label", "probability", "score"):
-            context.response.require_labels(self.kind)
+        self.require_suitable(context.response)
         adapted, paired = self._adapt(context), paired and self.baseline is not None
         count = len(adapted.candidates) - (self.baseline is not None)
         return self.trial(context, adapted, self._questions(context, adapted, count), paired=paired)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from typing_extensions import override
@@ -114,8 +114,12 @@ class ScoreReport(Measure):
         self.score, self.measure = score, measure
         self.prevalence = None if prevalence is None else fraction(prevalence, "prevalence")
 
+    @override
+    def arguments(self) -> dict[str, Any]:
+        return {"measure": self.measure, "prevalence": self.prevalence}
+
+    @override
     def require_suitable(self, response: Response) -> None:
-        """Refuse a target that the report does not suit. For the library."""
         if self.measure == "auc" or self.prevalence is not None:
             response.require_binary("a report with an AUC or a prevalence")
 

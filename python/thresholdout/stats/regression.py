@@ -14,7 +14,7 @@ from ..data.names import Names
 from ..data.preprocessor import Preprocessor
 from ..data.provenance import Provenance
 from ..io.write import write_table
-from ..models.base import CovariateEffects, Inputs, Model
+from ..models.base import CovariateEffects, Inputs, LinearTerms, Model
 from ..support.arrays import Floats, Indices
 from ..support.text import counted, data_frame, text_table
 from .fit import Fit, Term, multiply
@@ -95,6 +95,19 @@ class NestedFits(Model):
         self._intercepts, self._slopes = path.mean - path.centre @ slopes, slopes[path.covariates :]
         if path.covariates:
             self.covariates = CovariateEffects(path.basis, slopes[: path.covariates])
+
+    @override
+    def linear_terms(self) -> LinearTerms | None:
+        terms = self._path.terms
+        if any(
+            len(term) > 1 and slopes.any() for term, slopes in zip(terms, self._slopes, strict=True)
+        ):
+            return None
+        weights = np.zeros((len(self.inputs.columns), len(self.names)))
+        np.add.at(
+            weights, np.searchsorted(self.inputs.columns, [term[0] for term in terms]), self._slopes
+        )
+        return LinearTerms(weights, self._intercepts, self._path.fill)
 
     @override
     def _keep(self, at: int) -> None:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DEFAULT_COMPONENTS = 10
+# Of the markers, other data must have this share. With fewer, a projection is mostly noise.
+LEAST_SHARE = 0.05
 # A person is one of the training rows if this many products agree to this share of their spread.
 TELLING, SAME = 6, 1e-4
 
@@ -35,7 +37,7 @@ def pca(
 ) -> "Components":
     """Find the principal components of genotypes, which show their ancestry.
 
-    It uses autosomal variants with a frequency of 1% or more and calls for 90% of people. Of
+    It uses autosomal variants with a frequency of 1% or more that seldom lack calls. Of
     very many it takes an even share: 25,000, or one for each person up to 100,000.
 
     Parameters
@@ -82,8 +84,8 @@ class Axes:
         most = min(len(markers.columns), len(design) - 1)
         if whole_number(count, "count", 1) > most:
             raise ValueError(
-                f"{counted(len(design), 'row')} and {len(markers.columns):,} common variants have "
-                f"no {count:,} components"
+                f"{counted(len(design), 'row')} and {len(markers.columns):,} common autosomal "
+                f"variants have no {count:,} components"
             )
         panel = markers.read(design)
         vectors, rest = eigenvectors(panel.related, len(design), count)
@@ -197,7 +199,8 @@ class Components:
             raise TypeError(f"this takes a th.Dataset, not {type(other).__name__}")
         if other.variants.is_comparable(self._variants):
             matching = match(self._variants, other.variants)
-            matching.at(self._markers.columns).require_enough("the data")
+            if (own := matching.at(self._markers.columns)).matched.mean() < LEAST_SHARE:
+                raise ValueError(f"the data has too few of the components' variants. {own}")
             return other.design.aligned(matching, self._variants)
         if other.shape[1] != self._variants.count:
             raise ValueError(

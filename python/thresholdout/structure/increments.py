@@ -4,7 +4,7 @@ With U = x' V^-1 y and J = x' V^-1 x, the increment of U is independent of the t
 its variance is that of J, even where families straddle the split. `docs/guarantees.md` has more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..data.covariates import REDUNDANT, clip_wide
 from ..data.preprocessor import Encoded, Training
 from ..data.samples import Groups
 from ..support.arrays import Floats, Indices, slices
+from .markers import IDENTICAL
 from .mixed import TOGETHER, Rows
 from .structure import Structure, centred
 
@@ -44,23 +45,31 @@ class JointModel:
         holdout: Encoded,
         groups: Sequence[Groups | None],
     ) -> None:
-        self._sides, self._parts, count = (train, holdout), structure.parts, len(train)
-        response, panel = train.response, structure.panel(train.design)
+        designs = train.design, holdout.design
+        families = structure.families(*designs)
+        is_any_related = families.max() + 1 < len(families)
+        genomes = structure.families(*designs, kinship=IDENTICAL) if is_any_related else families
+        kept, mean = _one_row_a_genome(genomes, len(train))
+        count, families = int(np.searchsorted(kept, len(train))), _joined(families, groups)[kept]
+        self._designs = train.design.at(kept[:count]), holdout.design.at(kept[count:] - len(train))
+        self._parts, response = structure.parts, train.response
         y = np.nan_to_num(clip_wide(holdout.y, *response.range), nan=response.mean)
-        families = _joined(structure.families(train.design, holdout.design), groups)
-        trained = Rows(
-            panel, train.y, train.basis.T, np.unique(families[:count], return_inverse=True)[1]
-        )
+        y, covariates = mean(np.append(train.y, y)), mean(np.vstack([train.basis, holdout.basis])).T
+        panel, is_held = structure.panel(self._designs[0]), np.arange(len(kept)) >= count
+        if count == len(kept):
+            raise ValueError(
+                "everyone in the holdout has an identical genome in training, so it can confirm "
+                "nothing; split with groups= that name each line or person"
+            )
+        trained = Rows(panel, y[:count], covariates[:, :count], _numbered(families[:count]))
         # Two cohorts may differ in their mean, and in what each covariate does.
-        is_related = train.samples.origin is holdout.samples.origin
-        own = np.vstack([np.ones(len(holdout)), holdout.basis.T])
-        covariates = np.hstack([train.basis.T, holdout.basis.T])
-        apart = np.hstack([np.zeros((len(own), count)), own])[: 1 if is_related else None]
+        is_one_cohort = train.samples.origin is holdout.samples.origin
+        apart = [is_held] if is_one_cohort else [is_held, *(covariates * is_held)]
         everyone = Rows(
-            panel.joined(structure.panel(holdout.design)),
-            np.append(train.y, y),
-            np.vstack([covariates, apart]),
-            families,
+            panel.joined(structure.panel(self._designs[1])),
+            y,
+            np.vstack([covariates, *apart]),
+            _numbered(families),
         )
         ratios = structure.ratios(everyone, response.name)
         self._training, self._all = (
@@ -81,14 +90,14 @@ class JointModel:
     def _solve_parts(self, parts: Indices) -> None:
         if len(parts):
             lines, variances = self._all.residuals(parts)
-            lines[:, : len(self._sides[0])] -= self._training.residuals(parts)[0]
+            lines[:, : len(self._designs[0])] -= self._training.residuals(parts)[0]
             self._by_part.update(
                 zip(parts.tolist(), zip(lines, variances, strict=True), strict=True)
             )
 
     def _tested(self, columns: Indices) -> Floats:
-        cells = np.vstack([centred(side.design.take(columns)) for side in self._sides]).T
-        count, parts = len(self._sides[0]), self._parts[columns]
+        cells = np.vstack([centred(side.take(columns)) for side in self._designs]).T
+        count, parts = len(self._designs[0]), self._parts[columns]
         lines, variances = map(
             np.array, zip(*(self._by_part[at] for at in parts.tolist()), strict=True)
         )
@@ -103,6 +112,26 @@ class JointModel:
         )
 
 
+def _numbered(labels: Indices) -> Indices:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _one_row_a_genome(genomes: Indices, trained: int) -> tuple[Indices, Callable[[Floats], Floats]]:
+    """Return the first row of each genome, and a function that averages its rows on that side.
+
+    Repeated samples and identical twins are more alike than any one ratio for families can say.
+    """
+    from scipy.sparse import csr_array
+
+    _, firsts, codes = np.unique(genomes, return_index=True, return_inverse=True)
+    kept, rows = np.sort(firsts), np.arange(len(genomes))
+    rows = rows[(rows < trained) | (firsts[codes] >= trained)]
+    places = np.searchsorted(kept, firsts[codes[rows]])
+    shares = 1 / np.bincount(places)[places]
+    means = csr_array((shares, (places, rows)), shape=(len(kept), len(genomes)))
+    return kept, lambda values: np.asarray(means @ values)
+
+
 def _joined(families: Indices, groups: Sequence[Groups | None]) -> Indices:
     """Make one family of all who are linked by kinship or by the user's groups on either side."""
     from scipy.sparse import coo_array, csgraph
@@ -114,4 +143,4 @@ def _joined(families: Indices, groups: Sequence[Groups | None]) -> Indices:
     own = count + np.append(trained.codes, len(trained.sizes) + held.codes)
     links = coo_array((np.ones(count), (families, own)), shape=(2 * count, 2 * count))
     labels = csgraph.connected_components(links, directed=False)[1]
-    return np.unique(labels[families], return_inverse=True)[1]
+    return np.asarray(labels[families])

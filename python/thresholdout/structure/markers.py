@@ -13,7 +13,7 @@ from ..support.arrays import Array, Flags, Floats, Indices, slices
 from ..support.hashing import hash_numbers
 from .linkage import Clumping
 
-# Rarer variants, and those that often fail, tell more of chance and of batches than of kinship.
+# Rarer variants, and those that lack this much more than is usual, tell of chance and of batches.
 LEAST_FREQUENCY, MOST_MISSING = 0.01, 0.1
 # So many variants give a relationship to about 0.01. More people need more, up to an array's worth.
 FEWEST_KEPT, MOST_KEPT = 25_000, 100_000
@@ -22,6 +22,8 @@ THINNING_R2, THINNING_KB = 0.2, 500
 # A variant is tested with its part of the genome left out. That is its chromosome, unless there are
 # more than this many, or one has nearly all the markers and is cut into this many.
 MOST_PARTS, SEGMENTS, NEARLY_ALL = 30, 10, 0.9
+# KING's least kinships of siblings or parents, and of identical twins or repeated samples.
+FIRST_DEGREE, IDENTICAL = 2**-2.5, 2**-1.5
 # Copies of the counted allele by code, and a byte of four missing calls.
 COPIES, NOBODY = np.array([2, np.nan, 1, 0]), 0b01010101
 
@@ -39,7 +41,8 @@ class Markers(NamedTuple):
         require_genotypes(design, sums, "relatedness is")
         frequencies = sums.centre / 2
         is_fit = np.abs(frequencies - 0.5) <= 0.5 - LEAST_FREQUENCY
-        is_fit &= (sums.count >= (1 - MOST_MISSING) * len(design)) & (sums.squares > 0)
+        least = np.median(sums.count[is_fit]) - MOST_MISSING * len(design) if is_fit.any() else 0
+        is_fit &= (sums.count >= least) & (sums.squares > 0)
         is_fit[design.variants.on("X", "Y", "XY", "MT")] = False
         columns = np.flatnonzero(is_fit if usable is None else is_fit & usable)
         everyone = Markers(columns, frequencies[columns])
@@ -135,11 +138,10 @@ class Panel(NamedTuple):
         weights = self.transposed_products(vectors)
         return self.products(weights / len(weights) if shares is None else weights * shares)
 
-    def families(self) -> Indices:
-        """Return the number of each person's family: those joined by first-degree kinship."""
-        # KING's limit between the first and the second degree. With few markers, the limit is
-        # instead what chance reaches once in ten million pairs.
-        least = max(2**-2.5, 5.2 / np.sqrt(len(self.values)))
+    def families(self, kinship: float = FIRST_DEGREE) -> Indices:
+        """Return the number of each person's family: those joined by a greater kinship."""
+        # With few markers, the limit is instead what chance reaches once in ten million pairs.
+        least = max(kinship, 5.2 / np.sqrt(len(self.values)))
         heads = _core.families(np.hstack(self.codes), least)
         real = [
             np.arange(4 * own.shape[1]) < n for own, n in zip(self.codes, self.counts, strict=True)

@@ -19,7 +19,7 @@ from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.hashing import digest, hash_numbers
 from .components import DEFAULT_COMPONENTS, Axes, Components
-from .markers import Markers, Panel
+from .markers import FIRST_DEGREE, Markers, Panel
 from .mixed import MixedModel, Ratios, Rows, fit
 
 # With fewer variants, or fewer after thinning, a relationship is not known to within 0.07.
@@ -85,7 +85,7 @@ class Structure:
         memo: Memo | None = None,
     ) -> None:
         self.train, self._usable, self._memo = train, usable, memo
-        self._count = min(components, min(len(train), others or len(train)) // ROWS_A_COMPONENT)
+        self._most = min(components, min(len(train), others or len(train)) // ROWS_A_COMPONENT)
 
     def _kept(self, name: str, inputs: str, work: Callable[[], list[Array]]) -> list[Array]:
         return work() if self._memo is None else self._memo.kept(name, inputs, work)
@@ -109,7 +109,7 @@ class Structure:
             return None
         return (
             f"too few variants to estimate relatedness: it needs {FEWEST_VARIANTS}, of which "
-            f"{FEWEST_UNLINKED} are common and unlinked"
+            f"{FEWEST_UNLINKED} are common, unlinked and on the autosomes"
         )
 
     def can_adjust(self) -> bool:
@@ -121,12 +121,17 @@ class Structure:
 
     def adjusted(self, data: Dataset) -> Dataset:
         """Give any people's covariates the components, unless they have some already."""
-        is_wanted = self._count and not count_components(data.samples)
+        is_wanted = self.count and not count_components(data.samples)
         return self._components.adjust(data) if is_wanted else data
+
+    @property
+    def count(self) -> int:
+        """The number of components that `adjusted` adds."""
+        return min(self._most, len(self.thinned.columns) // MARKERS_A_COMPONENT)
 
     @cached_property
     def _components(self) -> Components:
-        return self.components(min(self._count, len(self.thinned.columns) // MARKERS_A_COMPONENT))
+        return self.components(self.count)
 
     def components(self, count: int) -> Components:
         """Return the first few principal components."""
@@ -137,14 +142,16 @@ class Structure:
         axes = Axes(*self._kept(f"{count} components", "", work))
         return Components.of(self.train, self.thinned, axes)
 
-    def families(self, *designs: Design) -> Indices:
+    def families(self, *designs: Design, kinship: float = FIRST_DEGREE) -> Indices:
         """Return the number of each person's family, among the people of some designs in turn."""
         markers = self.thinned.spaced(_core.KINSHIP_VARIANTS)
         first, *rest = map(markers.read, designs)
         for panel in rest:
             first = first.joined(panel)
         inputs = digest(*first.codes)
-        return self._kept(f"families of {first.people}", inputs, lambda: [first.families()])[0]
+        return self._kept(
+            f"{first.people} by kinship {kinship:.2f}", inputs, lambda: [first.families(kinship)]
+        )[0]
 
     def has_relatives(self, others: Dataset) -> bool:
         """Tell whether any of some other people are in a family with any of these."""

@@ -1,5 +1,6 @@
 """Checks of users' arguments, with errors that name the cause."""
 
+import ipaddress
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,3 +52,11 @@ def extra(name: str) -> Iterator[None]:
             f"this needs {(error.name or name).partition('.')[0]}: in a clone of thresholdout, "
             f'run pip install ".[{name}]"'
         ) from error
+
+
+def is_loopback(host: str) -> bool:
+    """Tell whether a host is this machine, without looking its name up."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

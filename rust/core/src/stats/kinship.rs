@@ -57,11 +57,16 @@ pub fn families(runtime: &Runtime, codes: &[u8], count: usize, least: f64) -> Re
             }
         },
     );
-    let limits: Vec<_> = (people.iter())
+    // Each person's heterozygotes count as far as the other has calls. With very few calls, chance
+    // would pass so low a limit.
+    let variants = (codes.len() / stride) as f64;
+    let (limits, called): (Vec<_>, Vec<_>) = (people.iter())
         .map(|person| {
-            least * f64::from(person.0[1].iter().map(|word| word.count_ones()).sum::<u32>())
+            let [none, one, two] =
+                person.0.map(|plane| f64::from(plane.map(u64::count_ones).iter().sum::<u32>()));
+            (least * one, ((none + one + two) / variants).max(0.5))
         })
-        .collect();
+        .unzip();
     let mut family: Vec<_> = (0..count).collect();
     // A wave bounds the memory of its pairs, of which clones or inbred lines make very many.
     for wave in ranges(count, 32 * BAND) {
@@ -72,7 +77,8 @@ pub fn families(runtime: &Runtime, codes: &[u8], count: usize, least: f64) -> Re
             dispatch!(runtime.level, _ => {
                 for other in 0..band.end {
                     for own in band.start.max(other + 1)..band.end {
-                        if people[own].sharing(&people[other]) as f64 > limits[own] + limits[other] {
+                        let limit = limits[own] * called[other] + limits[other] * called[own];
+                        if people[own].sharing(&people[other]) as f64 > limit {
                             pairs.push([own as u32, other as u32]);
                         }
                     }

@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test lint bench build
+.PHONY: demo test lint docs bench build
 
 demo: build
 	$(BIN)/thresholdout demo
@@ -20,6 +20,9 @@ lint: .venv/test.group .venv/lint.group build
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/docs.group
+	$(BIN)/mkdocs build
 
 # These two variables would hold NumPy, the peer, to a slower kernel.
 bench: build .venv/bench.group

@@ -64,7 +64,7 @@ def race(benchmark, note):
         for name, (_, goal) in peers.items():
             ratio = best[name] / own
             verdict = (
-                "" if goal is None else f"  goal {goal:g}x {'met' if ratio >= goal else 'MISSED'}"
+                "" if goal is None else f"  goal {goal:.3g}x {'met' if ratio >= goal else 'MISSED'}"
             )
             note(
                 f"{spell(own / items):>9}  {name:28} {spell(best[name] / items):>9} "

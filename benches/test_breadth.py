@@ -182,7 +182,7 @@ def test_query(race, study, name):
 def test_confirm(race, study):
     """The peer spends the holdout once."""
     sets, _, _ = study
-    columns = np.arange(min(sets[0][0].shape[1], 200))
+    columns = np.arange(min(sets[0][0].shape[1], 1000))
     train, holdout = (th.Dataset(*part) for part in sets)
 
     def between_the_f_tests(verdicts, peer):
@@ -191,7 +191,12 @@ def test_confirm(race, study):
 
     race(
         lambda: th.Thresholdout(train, holdout, restart=True).confirm(columns),
-        {"scikit-learn's F test": lambda: f_regression(sets[1][0][:, columns], sets[1][1])},
+        {
+            "scikit-learn's F test": (
+                lambda: f_regression(sets[1][0][:, : len(columns)], sets[1][1]),
+                0.5,
+            )
+        },
         between_the_f_tests,
         rounds=3,
     )

@@ -28,7 +28,7 @@ def time_only(function):
 def test_screen_f32(race, order):
     X = normal(ROWS, COLUMNS, order=order)
     rivals = {
-        "bare y @ X": (time_only(lambda: y @ X), 0.8),
+        "bare y @ X": (time_only(lambda: y @ X), 1 / 1.1),
         "scikit-learn": (lambda: peers.t_of_r(r_regression(X, y), ROWS), 15),
     }
     race(lambda: th.screen(th.Dataset(X, y)).t, rivals, close, rounds=10)
@@ -74,7 +74,7 @@ def test_screen_packed(race, note):
     change = np.abs(th.screen(packed).t - peers.numpy_t(X, y)).max()
     note(f"largest change in t: {change:.3f}")
     assert change < 0.06
-    race(lambda: th.screen(packed).t, {"bare y @ X on f32": (lambda: y @ X, 3)}, rounds=10)
+    race(lambda: th.screen(packed).t, {"bare y @ X on f32": (lambda: y @ X, 3.5)}, rounds=10)
 
 
 def test_noise_draw(race):
@@ -122,7 +122,7 @@ def test_stepwise_pairs_20_steps(race, note, columns, dtype):
         {
             "NumPy, one X'DX a step": (
                 lambda: peers.forward_pairs(X, target, 20),
-                1.5 if columns > 1000 else None,
+                2 if columns > 1000 else None,
             )
         },
         assert_equal,
@@ -227,3 +227,19 @@ def test_first_release_on_a_ledger(race, order, dtype, tmp_path):
         lambda: th.Thresholdout(train, holdout, budget).query(th.Means([0])),
         {"one screen": (lambda: th.screen(th.Dataset(X, y)), 0.5)},
     )
+
+
+@pytest.mark.parametrize("shape", [(50_000, 5003), (1000, 300_007), (400_000, 701)], ids=str)
+def test_screen_of_other_large_shapes(race, shape):
+    X, target = normal(*shape), normal(shape[0], 1)[:, 0]
+    close(th.screen(th.Dataset(X, target)).t[:500], peers.numpy_t(X[:, :500], target))
+    rival = time_only(lambda: target @ X), 1 / 1.1
+    race(lambda: th.screen(th.Dataset(X, target)).t, {"bare y @ X": rival}, rounds=10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("shape", "order"), [((100, 300_000), "C"), ((10**6, 30), "F")], ids=str)
+def test_screen_short_or_narrow(race, shape, order, dtype):
+    X, target = normal(*shape, dtype, order), rng.standard_normal(shape[0])
+    rival = lambda: peers.numpy_t(X, target), 2
+    race(lambda: th.screen(th.Dataset(X, target)).t, {"NumPy": rival}, close, rounds=10)

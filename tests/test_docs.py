@@ -1,36 +1,32 @@
-"""The `python` blocks of each page run in order, as one script."""
+"""The examples of the manual and of the docstrings."""
 
 import doctest
 import inspect
+import pkgutil
 import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 
 import thresholdout as th
+from manual import PAGES, ROOT, with_output
 from thresholdout import demo, noise, sklearn
-from thresholdout.stats.cross_validation import CrossValidation
-from thresholdout.stats.decisions import CalibrationCurve, Costs
-from thresholdout.stats.polygenic import Summary
-from thresholdout.stats.scores import Score
 
-ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text()
-]
+# Each entry of the API page, with the members that it shows.
+API = re.findall(r"::: (\S+)(?:\n.*\n.*\[(.*)\])?", (ROOT / "docs" / "api.md").read_text())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_in_the_manual(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
-    assert capsys.readouterr().out
+def test_the_manual_shows_what_its_examples_print(page):
+    """Digits may differ between machines, so only the words are compared."""
+    now, shown = (
+        re.findall(r"[A-Za-z_]{2,}", own) for own in (with_output(page), page.read_text())
+    )
+    assert now == shown
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize(
@@ -42,8 +38,8 @@ def test_the_example_scripts(name, printed, capsys):
 
 
 def test_every_public_name_is_in_the_api_page():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in th.__all__ if f"`{name}" not in page] == []
+    names = [f"{own.__name__}.{name}" for own in (th, demo, noise, sklearn) for name in own.__all__]
+    assert set(names) - set(dict(API)) == set()
 
 
 def test_no_heavy_library_loads_with_the_package():
@@ -53,18 +49,16 @@ def test_no_heavy_library_loads_with_the_package():
 
 
 def documented():
-    """Every public name, and every method that the API page lists."""
-    page = (ROOT / "docs" / "api.md").read_text()
-    names = {
-        name: getattr(module, name)
-        for module in (th, demo, noise, sklearn)
-        for name in module.__all__
-    }
-    classes = [found for name in th.__all__ if inspect.isclass(found := names[name])]
-    classes += [Costs, CalibrationCurve, CrossValidation, Score, Summary]
-    for owner in classes:
-        for name, member in inspect.getmembers(owner, inspect.isfunction):
-            if f".{name}(" in page and member.__module__.startswith("thresholdout"):
+    """Every public name, and every method that the API page lists. A server's need one to run."""
+    names = {}
+    for path, members in API:
+        if re.search(r"\.(remote|server)\.", path):
+            continue
+        owner = pkgutil.resolve_name(path)
+        if not re.search(r"\.(stats|mechanisms)\.", path):
+            names[owner.__qualname__] = owner
+        for name in filter(None, members.split(", ")):
+            if inspect.isroutine(member := getattr(owner, name)) and callable(member):
                 names[member.__qualname__] = member
     return names | {"Dataset.frame": th.Dataset.frame}
 

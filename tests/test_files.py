@@ -248,3 +248,11 @@ def test_one_file_or_frame_of_traits_and_covariates(cohort, tmp_path, rng):
         assert_array_equal(data.y, y > 0)
         assert "1 covariate" in repr(data)
     assert_array_equal(th.read(path, tmp_path / "bare.txt").y, y > 0)
+
+
+def test_one_long_cell_does_not_widen_the_others(tmp_path):
+    notes = ["a" * 2000 + "1", "a" * 2000 + "2"] * 2 + ["short"] * 30_000
+    pd.DataFrame({"note": notes, "y": range(len(notes))}).to_csv(tmp_path / "t.csv", index=False)
+    data = th.read(tmp_path / "t.csv", "y")
+    assert data.features.table["note"].nbytes < 10**7
+    assert (data.shape[1], data.frame.note.tolist()) == (3, notes)

@@ -52,6 +52,8 @@ def test_a_contest_from_the_command_line(server, labels, run, monkeypatch):
             right(labels, share).to_csv(f"at{share}.csv")
             said = run(f"submit {server.url} at{share}.csv --name {share}")
             assert ("Your best stands" in said) == (shares == entries["=1+1"] and share == 0.7)
+    assert "stands" not in run(f"submit {server.url} at0.7.csv --name 0.7")
+    assert "close it" in run("final work at0.7.csv", 1)
     assert "standings so far" in run("leaderboard work")
     for _ in range(2):
         run("leaderboard work --close --out final.csv")
@@ -76,6 +78,7 @@ def test_a_submission_must_be_one_model_of_every_row(server, labels):
     held = labels[pd.read_csv("sides.csv").side.to_numpy() == "holdout"]
     for entry, cause in (
         (held, "missing"),
+        ((1.0 * labels).where(labels.index.isin(held.index), 1e80), "labels|too large"),
         (pd.DataFrame({"a": labels, "b": labels}), "one model"),
     ):
         with pytest.raises(ValueError, match=cause):
@@ -110,8 +113,8 @@ class TestQuotas:
 
     def test_requests_are_counted(self, server, labels):
         guard = server.connect(requests=2)
-        for share in (0.7, 0.6, 0.6):
-            guard.submit(right(labels, share))
+        told = [guard.submit(right(labels, share)).improved for share in (0.6, 0.6, 0.8, 0.6)]
+        assert told == [True, True, True, False]
         with pytest.raises(th.BudgetExhausted, match="no requests left"):
             guard.submit(labels)
 
@@ -161,6 +164,7 @@ class TestDefaults:
                 ("query", {"query": {"kind": "Budget", "models": [entry]}}, 422),
                 ("select", {"measure": {"kind": "AUC", "models": [flat] * 257}}, 422),
                 ("select", {"measure": {"kind": "AUC", "models": [{"values": [[0]] * 257}]}}, 400),
+                ("submissions", {**entry, "values": [["a"] * 2000, [1] * 2000]}, 400),
                 ("submissions", {**entry, "name": "a\x1b[2J"}, 422),
                 ("submissions", {**entry, "ids": ["x" * 10**5, *entry["ids"][1:]]}, 400),
                 ("submissions", {"values": [[0] * 10**5]}, 413),
@@ -205,10 +209,21 @@ class TestDefaults:
         assert seen[0] == seen[1]
 
 
+def test_the_values_of_a_quantity_cannot_be_probed(here):
+    pd.DataFrame({"id": range(300), "price": range(0, 900, 3)}).to_csv("y.csv", index=False)
+    th.Study.create("work", labels="y.csv")
+    with Server("work") as server:
+        for price in (30, 31):
+            with pytest.raises(ValueError, match="is a quantity"):
+                server.connect().query(th.Accuracy(th.Predictions([price] * 300)))
+
+
 class TestFaults:
     def test_a_retry_is_answered_again_and_charged_once(self, server, labels):
         model = as_json(right(labels, 0.7))
-        failing = {"kind": "R2", "models": [{**model, "values": [[1e300] * 2000]}]}
+        first_held = server.study.guard.custodian.context().roll.labels()[0]
+        alone = {**model, "values": [(labels.index == first_held).tolist()]}
+        failing = {"kind": "AUC", "models": [model], "where": alone}
         with client(server) as own:
             for query, status in (({"kind": "Accuracy", "models": [model]}, 200), (failing, 400)):
                 before, first = (

@@ -88,3 +88,30 @@ def test_a_selector_that_saw_the_holdout_is_refused(rng):
     with pytest.raises(ValueError, match="fitted on rows of the holdout"):
         guard.query(th.R2(pickle.loads(pickle.dumps(leaky))))
     guard.query(th.R2(make_pipeline(ScreenSelector(5), Ridge()).fit(train.X, train.y)))
+
+
+def test_the_regressors_coefficients_are_in_the_order_of_its_columns(rng):
+    X = rng.standard_normal((500, 6))
+    fitted = StepwiseRegressor().fit(X, X[:, 4] - 2 * X[:, 1] + rng.standard_normal(500))
+    assert np.flatnonzero(fitted.coef_).tolist() == [1, 4]
+    np.testing.assert_allclose(X @ fitted.coef_ + fitted.intercept_, fitted.predict(X))
+    frame = pd.DataFrame({"site": rng.choice([*"abc"], 500), "dose": X[:, 0]})
+    fitted = StepwiseRegressor().fit(frame, 3 * (frame.site == "b") + frame.dose + X[:, 1] / 9)
+    assert fitted.terms_ == ["site", "dose", "site=b"]
+    np.testing.assert_allclose(fitted.coef_, [0, 1, 3], atol=0.05)
+
+
+@pytest.mark.parametrize("k", [2, None])
+def test_the_selector_keeps_whole_columns_of_text(k, rng):
+    frame = pd.DataFrame(
+        {
+            "code": rng.integers(0, 100, 900).astype(str),
+            "site": pd.Categorical(rng.choice([*"abc"], 900)),
+            "noise": rng.standard_normal(900),
+            "dose": rng.standard_normal(900),
+            "name": np.arange(900).astype(str),
+        }
+    )
+    y = (frame.site == "b") + frame.dose + rng.standard_normal(900)
+    kept = ScreenSelector(k).set_output(transform="pandas").fit_transform(frame, y)
+    pd.testing.assert_frame_equal(kept, frame[["site", "dose"]])

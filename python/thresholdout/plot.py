@@ -18,6 +18,8 @@ with extra("plot"):
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 # Users' names are text, even with dollar signs in them.
 VERBATIM = {"parse_math": False}
+# An axis has room for this many names, and a figure for about this many lines side by side.
+MOST_NAMED, MOST_LINES = 40, 2000
 
 
 def _figure(
@@ -29,6 +31,14 @@ def _figure(
     for panel in figure.axes:
         panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def _with_legend(figure: Figure, axes: Any = None) -> Figure:
+    """Put the legend of one panel below all of them, where it covers no data."""
+    handles, labels = (axes or figure.axes[0]).get_legend_handles_labels()
+    columns = 4 if figure.get_figwidth() > 6 else 2
+    figure.legend(handles, labels, frameon=False, loc="outside lower center", ncols=columns)
+    return figure
 
 
 def screen(
@@ -113,8 +123,7 @@ def replication(
     axes.axhline(0, color=GREY, linewidth=0.5)
     axes.set(xlabel=f"{label} in training", ylabel=f"{label} in the holdout")
     axes.set_title(f"{trait}, with 95% intervals", **VERBATIM)
-    figure.legend(frameon=False, loc="outside lower center", ncols=3)
-    return figure
+    return _with_legend(figure)
 
 
 def components(scores: Floats, variances: Floats, others: Floats | None) -> Figure:
@@ -141,26 +150,112 @@ def components(scores: Floats, variances: Floats, others: Floats | None) -> Figu
 def answers(given: Any, title: str) -> Figure:
     """Draw each answer with its interval."""
     figure, axes = _figure(7, 4)
-    at, few = np.arange(len(given)), len(given) <= 40
-    axes.vlines(at, given.low, given.high, color="#bbbbbb", rasterized=not few)
-    for own, colour, label in (
-        (~given.overfit, BLUE, "echoes the guess"),
-        (given.overfit, ORANGE, "from the holdout"),
-    ):
-        if own.any():
-            axes.plot(
-                at[own],
-                given.value[own],
-                "o" if few else ".",
-                color=colour,
-                label=label,
-                rasterized=not few,
-            )
-    if few:
+    at = np.arange(len(given))
+    _intervals(axes, given, at, at)
+    if len(given) <= MOST_NAMED:
         axes.set_xticks(at, given.names, rotation=45, ha="right", **VERBATIM)
     axes.set_ylabel(title)
-    axes.legend(frameon=False)
+    return _with_legend(figure)
+
+
+def _intervals(axes: Any, given: Any, places: Indices, x: Array) -> None:
+    """Draw some answers, coloured by their source. Of very many, neighbours share one line."""
+    starts = np.arange(0, len(places), -(-len(places) // MOST_LINES))
+    low, high = (
+        end.reduceat(own[places], starts)
+        for end, own in ((np.fmin, given.low), (np.fmax, given.high))
+    )
+    values, overfit, few = given.value[places], given.overfit[places], len(places) <= MOST_NAMED
+    dots = {"marker": "o" if few else ".", "linestyle": "", "rasterized": not few}
+    for own, colour, label in (
+        (~overfit & ~np.isnan(values), BLUE, "echoes the guess"),
+        (overfit, ORANGE, "from the holdout"),
+    ):
+        if own.any():
+            axes.plot(x[own], values[own], color=colour, label=label, **dots)
+    axes.vlines(
+        x[starts], *_bounded(values, low, high), color="#bbbbbb", zorder=1, label="interval"
+    )
+
+
+def _bounded(values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Let an interval with no end reach well past all else, since it would not be drawn at all."""
+    known = np.concatenate([values, low, high])
+    known = known[np.isfinite(known)]
+    least, most = (known.min(), known.max()) if len(known) else (0, 0)
+    room = most - least or 1
+    return np.maximum(low, least - room), np.minimum(high, most + room)
+
+
+def _named_numbers(names: Array) -> Floats:
+    return np.array([float(name.rpartition(" ")[2]) for name in names])
+
+
+def guarded_calibration(given: Any, title: str) -> Figure:
+    """Draw a guard's intercept and slope as a line, and its mean in each bin."""
+    if len(given) <= 2:
+        return answers(given, title)
+    figure, axes = _figure(5.5, 5)
+    predicted = _named_numbers(given.names[2:])
+    ends, (intercept, slope) = predicted[[0, -1]], given.value[:2]
+    axes.plot(ends, ends, color=GREY, linestyle="--", label="perfect")
+    words = f"slope {slope:.2f}, in [{given.low[1]:.2f}, {given.high[1]:.2f}]"
+    axes.plot(ends, intercept + slope * ends, color=GREEN, linewidth=1, label=words)
+    _intervals(axes, given, np.arange(2, len(given)), predicted)
+    axes.set(xlabel="predicted", ylabel="observed", title=title)
+    return _with_legend(figure)
+
+
+def guarded_costs(given: Any, title: str) -> Figure:
+    """Draw a guard's mean cost at each cutoff."""
+    figure, axes = _figure(6, 4)
+    _intervals(axes, given, np.arange(len(given)), _named_numbers(given.names))
+    axes.set(xlabel="cutoff", ylabel="mean cost", title=title)
+    return _with_legend(figure)
+
+
+def choice(name: str, value: float, low: float, high: float, kind: str, count: int) -> Figure:
+    """Draw a winner's value and interval. A baseline that stands has neither."""
+    figure, axes = _figure(6, 1.8)
+    axes.hlines(0, *_bounded(*np.array([[value], [low], [high]])), color=GREY)
+    axes.plot(value, 0, "o", color=ORANGE)
+    axes.set_yticks([0], [name], **VERBATIM)
+    models = counted(count, "model")
+    axes.set(xlabel=kind, title=f"Unbeaten by {models}" if np.isnan(value) else f"Best of {models}")
     return figure
+
+
+def verdicts(names: Array, confirmed: Flags, strength: Floats | None) -> Figure:
+    """Draw which claims are confirmed, at their strength in training if that is known."""
+    figure, axes = _figure(7, 4)
+    at = np.arange(len(names))
+    for own, colour, words in (
+        (~confirmed, GREY, "not confirmed"),
+        (confirmed, GREEN, "confirmed"),
+    ):
+        height = 1 * confirmed if strength is None else strength
+        axes.plot(at[own], height[own], "o", markersize=4, color=colour, label=words)
+    if strength is None:
+        axes.set_yticks([0, 1], ["no", "yes"])
+    axes.set(
+        xlabel="place in the list", ylabel="confirmed" if strength is None else "training -log10 p"
+    )
+    if len(names) <= MOST_NAMED:
+        axes.set_xticks(at, names, rotation=45, ha="right", **VERBATIM)
+        axes.set_xlabel("")
+    return _with_legend(figure)
+
+
+def folds(seen: Sequence[float], unseen: Floats) -> Figure:
+    """Draw each fit's R2 on its own rows, and on the others."""
+    figure, axes = _figure(6, 4)
+    at = np.arange(1, len(unseen) + 1)
+    axes.vlines(at, seen, unseen, color="#bbbbbb", zorder=1)
+    axes.plot(at, seen, "o", color=BLUE, label="rows that it was fitted on")
+    axes.plot(at, unseen, "o", color=ORANGE, label="other rows")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="fit", ylabel="R2")
+    return _with_legend(figure)
 
 
 def budget(log: Mapping[str, list[Any]], limit: int | None, widening: list[float]) -> Figure:
@@ -206,8 +301,7 @@ def costs(cutoff: Floats, cost: Floats, cheapest: float) -> Figure:
     axes.plot(cheapest, cost.min(), "o", color=ORANGE, label=f"cheapest: {cheapest:.4g}")
     axes.yaxis.set_major_formatter("{x:,.10g}")
     axes.set(xlabel="cutoff", ylabel="total cost")
-    axes.legend(frameon=False)
-    return figure
+    return _with_legend(figure)
 
 
 def calibration(
@@ -222,8 +316,7 @@ def calibration(
         predicted, observed, 2 * se, fmt="o", color=BLUE, label="bin means, 2 standard errors"
     )
     axes.set(xlabel="predicted", ylabel="observed")
-    axes.legend(frameon=False)
-    return figure
+    return _with_legend(figure)
 
 
 def experiment(sizes: Any, cases: Mapping[str, Any]) -> Figure:
@@ -250,7 +343,6 @@ def experiment(sizes: Any, cases: Mapping[str, Any]) -> Figure:
             label="95% interval",
         )
         row[0].set_ylabel("accuracy")
-    grid[0, 1].legend(frameon=False, loc="upper left", ncols=2)
     for axes in grid[1]:
         axes.set_xlabel("columns in the classifier")
-    return figure
+    return _with_legend(figure, grid[0, 1])

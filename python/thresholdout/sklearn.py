@@ -6,10 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from .data.dataset import Dataset
+from .data.encoding import Encoding
 from .data.features import Tabular
-from .data.frames import is_frame
+from .data.frames import UserFrame, is_frame
+from .data.names import Names
 from .data.provenance import Provenance
 from .data.register import OPEN_GUARDS
+from .data.vectors import as_vector
 from .guard.errors import BudgetExhausted, LedgerError
 from .guard.results import Answers
 from .guard.thresholdout import Thresholdout
@@ -18,7 +21,7 @@ from .queries.classes import Accuracy
 from .queries.losses import R2
 from .queries.measure import Measure
 from .stats.classes import codes_as_labels
-from .stats.screen import screen_one
+from .stats.screen import Screen, screen_one
 from .stats.stepwise import stepwise
 from .support.arrays import Array, Flags, Floats
 from .support.checks import extra
@@ -68,6 +71,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
+    def _validated(self, X: Any, y: Any) -> tuple[Any, Array]:
+        if is_frame(X):  # It may hold text.
+            X, y = validate_data(self, X, y, skip_check_array=True)
+            return X, column_or_1d(y, warn=True)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
+        return X, y
+
 
 class _Stepwise(_Estimator):
     """What the regressor and the classifier share."""
@@ -86,13 +96,6 @@ class _Stepwise(_Estimator):
         self.alpha = alpha
         self.max_terms = max_terms
         self.force = force
-
-    def _validated(self, X: Any, y: Any) -> tuple[Any, Array]:
-        if is_frame(X):  # It may hold text.
-            X, y = validate_data(self, X, y, skip_check_array=True)
-            return X, column_or_1d(y, warn=True)
-        X, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
-        return X, y
 
     def _search(self, X: Any, y: Array) -> Self:
         self.model_ = stepwise(Dataset(X, y), **self.get_params())
@@ -114,6 +117,13 @@ class StepwiseRegressor(RegressorMixin, _Stepwise):  # type: ignore[misc]
 
     Attributes
     ----------
+    coef_ : ndarray
+        The slope of each column of `X`, which is 0 if it was not chosen or is text. Those of any
+        other terms follow: levels of text, indicators of missing cells, and products.
+    intercept_ : float
+        The intercept.
+    terms_ : list of str
+        The name of each entry of `coef_`.
     model_ : Regression
         The fitted model.
 
@@ -122,14 +132,19 @@ class StepwiseRegressor(RegressorMixin, _Stepwise):  # type: ignore[misc]
     >>> import thresholdout as th
     >>> from thresholdout.sklearn import StepwiseRegressor
     >>> data = th.simulate()
-    >>> sorted(StepwiseRegressor().fit(data.X, data.y).model_.terms)
-    ['x0', 'x1']
+    >>> StepwiseRegressor().fit(data.X, data.y).coef_[:4].round().tolist()
+    [1.0, 1.0, 0.0, 0.0]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
         """Search for terms, and fit them."""
         X, y = self._validated(X, y)
-        return self._search(X, y.astype(np.float64))
+        model = self._search(X, y.astype(np.float64)).model_
+        names = UserFrame(X).names if is_frame(X) else Names(X.shape[1]).of().tolist()
+        slopes = dict.fromkeys(names, 0.0) | dict(zip(model.terms, model.coef, strict=True))
+        self.terms_, self.coef_ = list(slopes), np.array(list(slopes.values()))
+        self.intercept_ = model.intercept
+        return self
 
     def predict(self, X: Any) -> Floats:
         """Return the fitted value of each row."""
@@ -197,6 +212,7 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
     """Keeps the top columns of a screen.
 
     As elsewhere in scikit-learn, a target of a few whole numbers (up to 32) is taken for classes.
+    A frame's column of text is as strong as its strongest level, with p times its count of levels.
 
     Parameters
     ----------
@@ -233,17 +249,34 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             raise ValueError(
                 f"rule must be 'bonferroni' or 'benjamini_hochberg', not {self.rule!r}"
             )
-        # The scan finds infinity itself, without a pass of its own.
-        X, y = validate_data(
-            self, X, y, ensure_min_samples=3, **{**_ACCEPTED, "ensure_all_finite": False}
-        )
-        data = Dataset(X, codes_as_labels(y))
+        has_text = is_frame(X) and (frame := UserFrame(X)).numbers(frame.names) is None
+        if has_text:
+            X, y = self._validated(X, y)
+        else:  # The scan finds infinity itself, without a pass of its own.
+            options = {**_ACCEPTED, "ensure_all_finite": False}
+            X, y = validate_data(self, X, y, ensure_min_samples=3, **options)
+        data = Dataset(X, codes_as_labels(as_vector(y)))
         found, self.provenance_ = screen_one(data), Provenance.of(data)
-        self.scores_ = np.sqrt(found.f)
-        self.selected_ = (
-            getattr(found, self.rule)(self.alpha) if self.k is None else found.top(self.k)
-        ).index
+        chosen = getattr(found, self.rule)(self.alpha) if self.k is None else found.top(self.k)
+        self.scores_, self.selected_ = np.sqrt(found.f), chosen.index
+        if has_text:
+            self._join_levels(data, found)
         return self
+
+    def _join_levels(self, data: Dataset, found: Screen) -> None:
+        """Turn the results of the matrix's columns into those of the frame's."""
+        assert isinstance(data.features, Tabular)
+        table = data.features.table
+        places = {name: at for at, name in enumerate(table.names)}
+        sources = np.array(
+            [places[name] for name in Encoding.fit(table, data.features.rows).sources()]
+        )
+        scores, log_p = np.full((2, len(places)), np.nan)
+        np.fmax.at(scores, sources, self.scores_)
+        np.fmin.at(log_p, sources, found.log10_p + np.log10(np.bincount(sources)[sources]))
+        ranked = np.argsort(log_p, kind="stable")[: np.count_nonzero(~np.isnan(log_p))]
+        passed = ranked[np.isin(ranked, sources[self.selected_])]
+        self.scores_, self.selected_ = scores, passed if self.k is None else ranked[: self.k]
 
     @property
     def provenance(self) -> Provenance | None:

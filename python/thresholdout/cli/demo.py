@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from .options import bar, note, output_option, save
+from ..support.progress import showing
+from .options import note, output_option, save
 
 
 @click.command()
@@ -23,8 +24,8 @@ def demo(runs: int, rows: int, columns: int, seed: int, plot: Path) -> None:
     """
     from ..demo import experiment
 
-    with bar("Running the experiment", 2 * runs) as update:
-        result = experiment(runs, rows, columns, seed, lambda: update(advance=1))
+    with showing("Running the experiment", steps=2 * runs) as advance:
+        result = experiment(runs, rows, columns, seed, advance)
     click.echo(f"\n{result}")
     try:
         save(result.plot(), plot)

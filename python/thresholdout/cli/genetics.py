@@ -9,6 +9,7 @@ import click
 import thresholdout as th
 
 from ..io.lists import read_hits
+from ..support.progress import showing
 from .options import (
     Command,
     existing_file,
@@ -22,7 +23,6 @@ from .options import (
     protect,
     report,
     save,
-    scanning,
     stacked,
     trait_option,
     write,
@@ -86,7 +86,7 @@ def confirm(
 
     Each column is tested once; asked again, its verdict returns for nothing.
     """
-    with scanning("Confirming"):
+    with showing("Confirming"):
         opened = open_study(folder, trait, options["hits"])
         found = _screen(opened, trait)
         verdicts = opened.guard.confirm(_shortlist(found, **options), trait=trait)
@@ -117,7 +117,7 @@ def replicate(
     scores that this program builds from the training rows, so judge other models first, or keep a
     reserve. Columns with no positions are shortlisted as by confirm.
     """
-    with scanning("Replicating"):
+    with showing("Replicating"):
         opened = open_study(folder, trait, options["hits"])
         found = _screen(opened, trait)
         if found.variants.sites and options["p"] is options["hits"] is None:
@@ -198,7 +198,7 @@ def score(
     options["sizes"] = _numbers(sizes, int, "--sizes takes whole numbers, as in 10,100,1000")
     options["p"] = _numbers(p, float, "--p takes numbers, as in 5e-8,0.001,1")
     result: th.Answers | th.Choice
-    with scanning("Scoring"):
+    with showing("Scoring"):
         opened = open_study(folder, trait)
         built = opened.build_scores(clump=clump, trait=trait, **given(options))
         protect(built.model.files)

@@ -7,6 +7,7 @@ import click
 
 import thresholdout as th
 
+from ..support.progress import showing
 from .options import (
     adjusting,
     existing_file,
@@ -19,7 +20,6 @@ from .options import (
     protect,
     reading,
     save,
-    scanning,
     write,
 )
 
@@ -68,7 +68,7 @@ def study(
         raise click.UsageError("give either FILE or --labels")
     own = [name for name in options if name.startswith("holdout_") and name != "holdout_files"]
     cohort = given({name.removeprefix("holdout_"): options.pop(name) for name in own})
-    with scanning("Reading"):
+    with showing("Reading"):
         created = th.Study.create(folder, files or None, holdout_options=cohort, **given(options))
         protect(created.budget.files)
         click.echo(created.summary())

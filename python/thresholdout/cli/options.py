@@ -1,9 +1,7 @@
 """What the commands have in common: options, progress and output."""
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,6 @@ import thresholdout as th
 
 from ..guard.errors import BudgetExhausted
 from ..io.write import replacing, require_writable
-from ..matrix.base import progress
 from ..support.checks import extra
 
 if TYPE_CHECKING:
@@ -182,31 +179,6 @@ def save(figure: "Figure", path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, dpi=120, format=path.suffix[1:].lower() or "png")
     note(f"Wrote {path}")
-
-
-@contextmanager
-def bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Show a progress bar. Yield a function that takes the fields of an update."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=total is None) as display:
-        task = display.add_task(label, total=total)
-        yield lambda **fields: display.update(task, **fields)
-
-
-@contextmanager
-def scanning(label: str) -> Iterator[None]:
-    """Show each pass over the data, on a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    with bar(label) as update:
-        token = progress.set(lambda done, total: update(completed=done, total=total))
-        try:
-            yield
-        finally:
-            progress.reset(token)
 
 
 def write(result: Any, path: Path | None) -> None:

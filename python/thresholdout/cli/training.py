@@ -7,6 +7,7 @@ import click
 
 import thresholdout as th
 
+from ..support.progress import showing
 from ..support.text import counted
 from .options import (
     adjusting,
@@ -20,7 +21,6 @@ from .options import (
     reading,
     report,
     save,
-    scanning,
     trait_option,
     write,
 )
@@ -37,12 +37,12 @@ def _open(
             )
         study = th.Study(files[0])
         protect(study.budget.files)
-        with scanning("Reading"):
+        with showing("Reading"):
             data = study.guard.train
         note(f"Training rows: {data}")
         return data, study
     filters = {name: options.pop(name) for name in ("maf", "geno", "hwe")}
-    with scanning("Reading"):
+    with showing("Reading"):
         data = th.read(files, **given(options)).filter(**filters)
     protect(data.files)
     if needs_target and not data.traits:
@@ -85,10 +85,10 @@ def screen(
     if study is not None and not (mixed is pcs is None):
         raise click.UsageError("a study has fixed its own --mixed and --pcs")
     if pcs:
-        with scanning("Finding components"):
+        with showing("Finding components"):
             data = th.pca(data, pcs).adjust(data)
         note(f"With {counted(pcs, 'principal component')} among the covariates")
-    with scanning("Screening"):
+    with showing("Screening"):
         found = th.screen(data, mixed=bool(mixed)) if study is None else study.screen()
         summary = repr(found)
     write(found, out)
@@ -119,7 +119,7 @@ def pca(
     Uses all rows of a FILE, or the training rows of a STUDY.
     """
     data, study = _open(files, options, needs_target=False)
-    with scanning("Finding components"):
+    with showing("Finding components"):
         found = th.pca(data, **given({"count": pcs})) if study is None else study.pca(pcs)
     click.echo(found)
     write(found, out)
@@ -179,7 +179,7 @@ def stepwise(
     data = data.trait(trait or 0)
     if (validate or select) and study is None:
         raise click.UsageError("--validate and --select need a study, which has a holdout")
-    with scanning("Searching"):
+    with showing("Searching"):
         model = th.stepwise(data, **search)
         validation = None if folds is None else th.cross_validate(data, folds, **search)
     click.echo(model if validation is None else f"{model}\n\n{validation}")

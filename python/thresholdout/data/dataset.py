@@ -12,6 +12,8 @@ from ..matrix.sources import Missing
 from ..matrix.sums import Request
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
+from ..support.display import Display, displayed
+from ..support.progress import showing
 from ..support.text import counted, tallied
 from . import filters, splitting
 from .arguments import Roles, parse
@@ -23,6 +25,7 @@ from .targets import Targets
 from .variants import Variants
 
 
+@displayed
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Dataset:
     """Rows of columns `X`, with a target `y`.
@@ -266,6 +269,7 @@ class Dataset:
             names = [sources[at] for at in self.variants.resolve(columns)]
         return self.features.select(list(dict.fromkeys(names)))
 
+    @showing("Filtering")
     def filter(
         self, *, maf: float | None = None, geno: float | None = None, hwe: float | None = None
     ) -> Self:
@@ -397,6 +401,7 @@ class Dataset:
             )
         return strata
 
+    @showing("Packing")
     def pack(self, like: "Dataset | None" = None) -> Self:
         """Return a copy at 8 bits a cell, for many scans of one float matrix.
 
@@ -485,8 +490,7 @@ class Dataset:
             samples = replace(samples, training_rows=None)
         return vars(self.replace(features=features, samples=samples))
 
-    def __repr__(self) -> str:
-        """Describe the data, and all that was left out of it."""
+    def _display(self) -> Display:
         facts = [f"{counted(len(self), 'row')} x {counted(self.shape[1], 'column')}"]
         if traits := self.traits:
             facts.append(f"target {traits[0]!r}" if len(traits) == 1 else f"{len(traits)} traits")
@@ -509,4 +513,4 @@ class Dataset:
             lone := without_levels(self.features.table, self.features.rows)
         ):
             notes = [*notes, f"text that occurs only once gets no column: {tallied(lone, 'row')}"]
-        return "\n  ".join([f"Dataset({', '.join(facts)})", *notes])
+        return Display(f"Dataset({', '.join(facts)})", notes=[f"  {note}" for note in notes])

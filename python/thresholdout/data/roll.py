@@ -61,6 +61,13 @@ class Roll:
         """Return the number of holdout rows."""
         return len(self._numbers)
 
+    @property
+    def known(self) -> int:
+        """No more rows than this can have a value."""
+        return self._origin.count + (
+            0 if self._training_ids is None else len(self._training_ids.labels)
+        )
+
     def labels(self) -> Array:
         """Return what to call each holdout row in a message."""
         return self._numbers if self._ids is None else self._ids.labels

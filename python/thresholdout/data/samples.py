@@ -1,6 +1,7 @@
 """Who the rows are: their numbers, ids, groups and covariates."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -78,6 +79,24 @@ class Groups:
     def order(self) -> Indices:
         """The rows, group after group."""
         return np.argsort(self.codes, kind="stable")
+
+    def means(self, blocks: Iterable[Floats]) -> Floats:
+        """Return each group's mean of the values that are not NaN, from blocks of rows in turn."""
+        totals = lacking = np.empty(0)
+        start = 0
+        for block in blocks:
+            if not start:  # Pages of zeros take no memory until they are written to.
+                totals, lacking = np.zeros((2, len(self.sizes), block.shape[1]))
+            codes = self.codes[start : (start := start + len(block))]
+            order = np.argsort(codes, kind="stable")
+            present, firsts = np.unique(codes[order], return_index=True)
+            if (absent := np.isnan(block := block[order])).any():
+                lacking[present] += np.add.reduceat(absent, firsts, dtype=np.float64)
+                block[absent] = 0
+            totals[present] += np.add.reduceat(block, firsts)
+        with np.errstate(invalid="ignore"):
+            totals /= self.sizes[:, None] - lacking if lacking.any() else self.sizes[:, None]
+        return totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,14 +184,6 @@ class Samples:
     def unit_name(self) -> str:
         """What a unit is, for messages."""
         return "row" if self.groups is None else "group"
-
-    def unit_means(self, values: Floats) -> Floats:
-        """Return the mean of each unit's rows."""
-        if self.groups is None:
-            return values
-        sizes = self.groups.sizes
-        totals = np.add.reduceat(values[self.groups.order], np.cumsum(sizes) - sizes)
-        return np.asarray(totals / sizes[:, None])
 
     def unit_weights(self) -> Floats | float:
         """Return row weights with mean 1, under which every unit counts the same."""

@@ -19,7 +19,7 @@ class Table:
     """Named columns. The numeric ones share one array, which is borrowed where it can be.
 
     `marked` names the columns in which a code stood for missing. `spelled` has the text of those
-    that a file gave as dates or with a unit.
+    that a file gave as dates or with a unit, and of those in which a long cell is abridged.
     """
 
     def __init__(
@@ -152,7 +152,10 @@ class Table:
         import pandas as pd
 
         frame = pd.DataFrame(self.numbers, columns=self.numeric)
-        text = {name: pd.Series(cells).mask(cells == "") for name, cells in self.text.items()}
+        text = {
+            name: pd.Series(self.spelled.get(name, cells)).mask(cells == "")
+            for name, cells in self.text.items()
+        }
         return pd.concat([frame, pd.DataFrame(text)], axis=1)[self.names] if text else frame
 
 

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..support.arrays import Array, Flags, Floats, Indices
-from ..support.hashing import hash_labels
+from ..support.hashing import digest, hash_labels
+
+# A column of text may take 16 MB as it is, and an abridged cell keeps this many characters.
+MOST_CHARACTERS, LEAST_ROOM = 4_000_000, 48
 
 
 def as_vector(values: Any) -> Array:
@@ -29,7 +32,7 @@ def as_vector(values: Any) -> Array:
         return array.astype(str)
     cells = array.ravel().tolist()
     if (types := set(map(type, cells))) == {str}:
-        return np.array(cells, f"U{max(map(len, cells))}").reshape(array.shape)
+        return text_array(cells)[0].reshape(array.shape)
     kinds = {kind for kind in types if not _is_null(kind)}
     if all(issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal" for kind in kinds):
         numbers = [cell if type(cell) in kinds else np.nan for cell in cells]
@@ -40,9 +43,25 @@ def as_vector(values: Any) -> Array:
         ]
         return as_vector(np.array(times, "datetime64[us]").reshape(array.shape))
     words = [cell if type(cell) in kinds and cell == cell else "" for cell in cells]
-    return np.array(words if kinds <= {str, float} else list(map(str, words)), dtype=str).reshape(
-        array.shape
-    )
+    return text_array(list(map(str, words)))[0].reshape(array.shape)
+
+
+def text_array(words: list[str]) -> tuple[Array, dict[str, str]]:
+    """Return words as an array, and the whole text of any that it abridges.
+
+    NumPy gives every cell the length of the longest. Where a few long ones would waste much memory,
+    they are cut, and end in a digest that keeps them distinct.
+    """
+    longest, whole = max(map(len, words), default=1), {}
+    if longest * len(words) > MOST_CHARACTERS:
+        room = max(LEAST_ROOM, 4 * sum(map(len, words)) // len(words))
+        if longest > 4 * room:
+            short = {
+                own: f"{own[: room - 19]}...{digest(own)[:16]}" for own in words if len(own) > room
+            }
+            words, longest = [short.get(own, own) for own in words], room
+            whole = {cut: own for own, cut in short.items()}
+    return np.array(words, f"U{longest}"), whole
 
 
 def _in_utc(time: date) -> date:

@@ -11,7 +11,8 @@ from .. import _core
 from .._core import UNLIMITED, Account
 from ..io.write import write_table
 from ..support.checks import fraction, number, whole_number
-from ..support.text import SHOWN_ROWS, data_frame, text_table
+from ..support.display import Display
+from ..support.text import SHOWN_ROWS, data_frame
 from .errors import LedgerError
 from .ledger import Entry, Ledger, Terms
 
@@ -212,15 +213,21 @@ class Budget:
         Budget(0 of 100 overfits spent, 0 queries answered, 0.0 nats released)
         The next interval on a model will be about 1.5 times as wide as an ordinary one.
         """
+        return self._display().text()
+
+    def _display(self) -> Display:
         log = {name: cells[-SHOWN_ROWS:] for name, cells in self._written_log().items()}
         shown = {name: cells for name, cells in log.items() if not name.endswith("_spent")}
-        lines = [repr(self)]
+        title = repr(self)
         if self.epsilon is None and self.remaining:
-            lines.append(
-                f"The next interval on a model will be about {self.widening:.1f} times as wide as "
-                "an ordinary one."
+            title += (
+                f"\nThe next interval on a model will be about {self.widening:.1f} times as wide "
+                "as an ordinary one."
             )
-        return "\n".join([*lines, text_table(shown)] if log["round"] else lines)
+        return Display(title, shown if log["round"] else {})
+
+    def _repr_html_(self) -> str:
+        return self._display().html()
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the audit log as a table.

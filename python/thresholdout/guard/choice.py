@@ -11,12 +11,15 @@ from ..io.write import write_table
 from ..mechanisms.thresholdout import Releases
 from ..models.adapters import Candidate
 from ..queries.measure import Trial
+from ..support.display import Display, displayed
 from ..support.text import counted, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
+@displayed
 class Choice:
     """The model that did best on the holdout. `bool(choice)` is `improved`.
 
@@ -119,12 +122,25 @@ class Choice:
         """
         write_table(path, self._columns(), self.files)
 
-    def __repr__(self) -> str:
-        """Name the winner, with its value and interval."""
+    def plot(self) -> "Figure":
+        """Draw the winner's value, with its interval.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> guard = th.Thresholdout(*th.simulate().split())
+        >>> guard.select(th.R2(th.stepwise(guard.train).nested())).plot().savefig("choice.png")
+        """
+        from .. import plot
+
+        return plot.choice(self.name, self.value, self.low, self.high, self.kind, self.count)
+
+    def _display(self) -> Display:
         models = counted(self.count, "model")
-        if not self.improved:
-            return f"The baseline stands: of {models}, none led its {self.kind} by a standard error"
-        return (
+        title = (
             f"Chose {self.name!r} of {models}: {self.kind} {self.value:.4g}, "
             f"in [{self.low:.4g}, {self.high:.4g}]"
-        ) + "".join(f"\n{note}" for note in self.notes)
+            if self.improved
+            else f"The baseline stands: of {models}, none led its {self.kind} by a standard error"
+        )
+        return Display(title, notes=self.notes)

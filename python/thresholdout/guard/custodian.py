@@ -206,11 +206,13 @@ class Custodian:
                 done == count or event == "select" or not account.can_answer
             ):
                 return Decision(stored)
-            if observed is None:
+            recipes, answered = self._recipe_tests(ledger, account, subject, trait), None
+            with suppress(ValueError):  # Whether a mechanism fails may turn on the holdout too.
+                answered = None if observed is None else mechanism(observed, account, done, recipes)
+            if answered is None or not np.isfinite(answered.account.nats):
                 queries = count if event == "final" else 1
                 return self._failure(account, subject, queries=queries, overfit=event != "final")
-            recipes = self._recipe_tests(ledger, account, subject, trait)
-            after, releases, half_width = mechanism(observed, account, done, recipes)
+            after, releases, half_width = answered
             shown = releases.value.item(releases.leads.argmax() if event == "select" else 0)
             entry = Entry(
                 event=event,
@@ -239,16 +241,15 @@ class Custodian:
         measured = self._evaluate(payload, self._of(trait))
 
         def decide(ledger: Transaction, account: Account) -> Decision[Flags | None]:
-            if measured is None:
-                return self._failure(account, subject, queries=0, overfit=False)
             recipes = self._recipe_tests(ledger, account, subject, trait)
-            with OPEN_GUARDS.silence():
-                after, verdicts = reports.confirm(
-                    measured, mark, subject.greater_is_better, recipes, self._settings, account
-                )
-            return Decision(
-                verdicts, after, self._entry(verdicts, subject.kind, subject.description)
-            )
+            if measured is not None:
+                with OPEN_GUARDS.silence(), suppress(ValueError):
+                    after, verdicts = reports.confirm(
+                        measured, mark, subject.greater_is_better, recipes, self._settings, account
+                    )
+                    entry = self._entry(verdicts, subject.kind, subject.description)
+                    return Decision(verdicts, after, entry)
+            return self._failure(account, subject, queries=0, overfit=False)
 
         return _unless_failed(self._publish(decide), subject)
 

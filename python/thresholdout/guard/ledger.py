@@ -166,6 +166,12 @@ class Transaction:
         )
         self._db.execute(f"INSERT INTO log VALUES (?{', ?' * (len(row) - 1)})", row)
 
+    def has_open_leaderboard(self) -> bool:
+        """Tell whether a server's leaderboard has entries that await their final standings."""
+        if not self.execute("SELECT 1 FROM sqlite_master WHERE name = 'bests'").fetchone():
+            return False
+        return bool(self.execute("SELECT 1 FROM board, bests WHERE NOT closed").fetchone())
+
     def log(self) -> dict[str, list[Any]]:
         """Return the log by columns, without the round that opened the account."""
         cursor = self.execute("SELECT * FROM log WHERE round > 0")

@@ -12,7 +12,8 @@ from ..io.write import write_table
 from ..queries.replication import FIGURES
 from ..stats.screen import Screen
 from ..support.arrays import Array, Flags, Floats, Indices
-from ..support.text import SHOWN_ROWS, text_table
+from ..support.display import Display
+from ..support.text import SHOWN_ROWS
 from .results import Confirmation
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ class Replication(Confirmation):
         """
         write_table(path, self._columns(), self.files)
 
+    @override
     def plot(self) -> "Figure":
         """Draw the holdout's effects against those in training.
 
@@ -120,15 +122,17 @@ class Replication(Confirmation):
         return plot.replication(training, holdout, self.confirmed, label, self.training.trait)
 
     @override
-    def __repr__(self) -> str:
+    def _display(self) -> Display:
         (effect, se), shown = self._estimate, slice(SHOWN_ROWS)
         columns = {"name": self.names, f"training_{effect}": getattr(self.training, effect)}
         columns |= {field: getattr(self, field) for field in (effect, se, "p", "confirmed")}
         title = f"{self.confirmed.sum():,} of {len(self):,} confirmed"
         if skipped := np.count_nonzero(self.skipped != ""):
             title, columns["skipped"] = f"{title}; {skipped:,} skipped", self.skipped
-        table = text_table({name: cells[shown] for name, cells in columns.items()}, len(self))
-        return (
-            f"{title}\n{table}\nThese figures widen later intervals, except on the library's own "
-            "scores. Judge other models first, or on a reserved shard."
+        note = (
+            "These figures widen later intervals, except on the library's own scores. Judge other "
+            "models first, or on a reserved shard."
+        )
+        return Display(
+            title, {name: own[shown] for name, own in columns.items()}, len(self), [note]
         )

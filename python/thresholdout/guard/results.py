@@ -13,13 +13,15 @@ from ..queries.base import Subject
 from ..stats.screen import STATISTICS, Screen
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
-from ..support.text import SHOWN_ROWS, counted, data_frame, text_table
+from ..support.display import Display, displayed
+from ..support.text import SHOWN_ROWS, counted, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 
+@displayed
 class Answers:
     """The result of `Thresholdout.query`: arrays with one entry a query.
 
@@ -167,7 +169,7 @@ class Answers:
         write_table(path, self._columns(), self.files)
 
     def plot(self) -> "Figure":
-        """Draw each answer with its interval.
+        """Draw each answer with its interval; for `Calibration` and `Cost`, as their curves.
 
         Examples
         --------
@@ -176,7 +178,8 @@ class Answers:
         """
         from .. import plot
 
-        return plot.answers(self, self._title())
+        kinds = {"Calibration": plot.guarded_calibration, "Cost": plot.guarded_costs}
+        return kinds.get(self._subject.kind, plot.answers)(self, self._title())
 
     def _title(self) -> str:
         return self._subject.kind + (" (clipped)" if self.clipped else "")
@@ -196,6 +199,9 @@ class Answers:
         >>> guard.query(th.Means()).summary().splitlines()[0]
         'Means (clipped): 10 answers, 0 from the holdout'
         """
+        return self._first(rows).text()
+
+    def _first(self, rows: int | None) -> Display:
         facts = [
             counted(int(self.answered.sum()), "answer"),
             f"{self.overfit.sum():,} from the holdout",
@@ -204,16 +210,14 @@ class Answers:
             facts.append(f"{unanswered:,} unanswered as the budget ran out")
         if len(self) > 1 and self.has_leader:
             facts.append(f"and the best there is {self.names[self.best]!r}")
-        table = text_table(
-            {name: cells[:rows] for name, cells in self._columns().items()}, len(self)
-        )
-        return "\n".join([f"{self._title()}: {', '.join(facts)}", table, *self.notes])
+        columns = {name: cells[:rows] for name, cells in self._columns().items()}
+        return Display(f"{self._title()}: {', '.join(facts)}", columns, len(self), self.notes)
 
-    def __repr__(self) -> str:
-        """Show the first answers."""
-        return self.summary(SHOWN_ROWS)
+    def _display(self) -> Display:
+        return self._first(SHOWN_ROWS)
 
 
+@displayed
 class Confirmation:
     """The result of `Thresholdout.confirm`: one verdict for each column or claim.
 
@@ -311,10 +315,21 @@ class Confirmation:
         }
         write_table(path, {**training, "confirmed": self.confirmed}, self.files)
 
-    def __repr__(self) -> str:
-        """Show the first verdicts, the hits before the rest."""
+    def plot(self) -> "Figure":
+        """Draw each verdict; for a screen's columns, at their strength in training.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> train, holdout = th.simulate().split()
+        >>> th.Thresholdout(train, holdout).confirm(th.screen(train).top(5)).plot().savefig("v.png")
+        """
+        from .. import plot
+
+        strength = None if self._screen is None else -self._screen.log10_p
+        return plot.verdicts(self.names, self.confirmed, strength)
+
+    def _display(self) -> Display:
         shown = np.argsort(~self.confirmed, kind="stable")[:SHOWN_ROWS]
-        table = text_table(
-            {name: cells[shown] for name, cells in self._columns().items()}, len(self)
-        )
-        return f"{self.confirmed.sum():,} of {len(self):,} confirmed\n{table}"
+        columns = {name: cells[shown] for name, cells in self._columns().items()}
+        return Display(f"{self.confirmed.sum():,} of {len(self):,} confirmed", columns, len(self))

@@ -23,6 +23,7 @@ from ..structure.structure import Structure
 from ..support.caching import cached_property
 from ..support.checks import fraction, whole_number
 from ..support.hashing import digest
+from ..support.progress import showing
 from ..support.text import counted
 from . import format_1, replays
 from .budget import Budget, Limit
@@ -156,7 +157,7 @@ class Study:
         >>> data = th.simulate()
         >>> data.frame.assign(y=data.y).to_csv("table.csv", index=False)
         >>> th.Study.create("work", "table.csv", target="y", covariates="x9").train
-        Dataset(1000 rows x 9 columns, target 'y', 1 covariate)
+        Dataset(1,000 rows x 9 columns, target 'y', 1 covariate)
         """
         home = Path(folder).expanduser().resolve()
         path = None if ledger is None else Path(ledger).expanduser().resolve()
@@ -235,6 +236,7 @@ class Study:
         """The guard of the holdout, on the study's account. Its first use reads the files."""
         return self._guard_of(self._sides.holdout, self.budget)
 
+    @showing("Adjusting for ancestry")
     def _guard_of(self, holdout: Dataset, budget: Budget) -> Thresholdout:
         train, structure = self._sides.train, self._structure
         if train is not None and structure is not None:
@@ -394,6 +396,12 @@ class Study:
         >>> float(study.final(th.Accuracy(th.Predictions([0] * 400))))
         0.75
         """
+        with self.budget.ledger.transaction() as ledger:
+            if ledger.has_open_leaderboard():
+                raise ValueError(
+                    "the leaderboard needs this study's one final figure; close it, with "
+                    "thresholdout leaderboard --close"
+                )
         return (self.reserved or self.guard).final(measure, trait=trait, replay=replays.COMMAND)
 
     @property

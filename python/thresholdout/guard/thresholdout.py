@@ -20,6 +20,7 @@ from ..stats.screen import Screen
 from ..structure.structure import Structure
 from ..support.arrays import Floats
 from ..support.checks import number, whole_number
+from ..support.progress import showing
 from ..support.text import counted
 from .budget import Budget, current_user
 from .choice import Choice
@@ -192,6 +193,7 @@ class Thresholdout:
         """
         return self._answer(as_query(query, bounds), trait, guess=guess, key=replay)
 
+    @showing("Asking")
     def _answer(
         self,
         query: Query,
@@ -233,6 +235,7 @@ class Thresholdout:
         is_polygenic = any(isinstance(model, Score) for model in trial.subject.models)
         return [RELATIVES] if is_polygenic and self.custodian.has_relatives else []
 
+    @showing("Selecting")
     def select(self, measure: Measure, *, trait: Trait = None, replay: str | None = None) -> Choice:
         """Choose the model that does best on the holdout, and give its value with an interval.
 
@@ -295,6 +298,7 @@ class Thresholdout:
         """
         return self._answer(as_query(query, bounds), trait, key=replay, exactly=True)
 
+    @showing("Confirming")
     def confirm(
         self,
         claim: Any,
@@ -363,6 +367,7 @@ class Thresholdout:
             np.arange(len(verdicts)), subject.names(), verdicts, None, self.budget.files
         )
 
+    @showing("Replicating")
     def replicate(
         self, columns: Any, *, trait: Trait = None, mixed: bool | None = None
     ) -> Replication:

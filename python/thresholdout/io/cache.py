@@ -16,11 +16,11 @@ import numpy as np
 from ..data.samples import FEMALE, MALE
 from ..data.table import Table
 from ..data.variants import Sites, chromosome_name
-from ..matrix.base import progress
 from ..matrix.block import Dense
 from ..matrix.genotypes import Dosages, mapped
 from ..support.arrays import Array
 from ..support.hashing import digest
+from ..support.progress import report
 from .fileset import Fileset, with_labels
 from .source import Layout
 from .tables import naming
@@ -115,7 +115,7 @@ def _make(source: Path, path: Path, key: str, convert: Converter) -> Any:
 
 def _write_cells(file: BinaryIO, names: list[str], batches: Iterator[Batch]) -> dict[str, Any]:
     """Write calls at two bits, and a batch that has any other dosage at two bytes."""
-    columns, haploid_on_x, report = [], np.zeros(len(names), bool), progress.get()
+    columns, haploid_on_x = [], np.zeros(len(names), bool)
     runs: list[list[int]] = []
     for batch in batches:
         cells, count = batch.cells, batch.cells.shape[1]
@@ -132,8 +132,7 @@ def _write_cells(file: BinaryIO, names: list[str], batches: Iterator[Batch]) -> 
             columns += [(name, chromosome, str(position), allele, reference) for allele in others]
             if haploid is not None and chromosome_name(chromosome) == "X":
                 haploid_on_x[haploid] = True
-        if report:
-            report(len(columns), None)
+        report(len(columns), None)
     people = {"IID": names}
     if haploid_on_x.any():
         people["sex"] = np.where(haploid_on_x, str(MALE), str(FEMALE)).tolist()

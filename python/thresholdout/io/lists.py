@@ -17,7 +17,7 @@ from ..support.arrays import Array, Indices
 from .dialect import IsData, has_words_over_numbers
 from .join import plain_title
 from .source import Layout
-from .tables import WORKBOOKS, naming, sheet_as_text
+from .tables import WORKBOOKS, having_no_options, naming, sheet_as_text
 from .text import parse, read_text
 from .words import figure, is_numeric
 from .write import unescaped
@@ -173,7 +173,7 @@ def _read(
     """Return a file's table, and whether it has a header."""
     layout, notes = Layout(text=HEADERS["name"].split()), list[str]()
     text = "" if path.suffix.lower() in WORKBOOKS else read_text(path)
-    with naming(path):
+    with naming(path), having_no_options():
         if path.suffix.lower() in WORKBOOKS:
             text, layout, notes = sheet_as_text(path, layout)
         # The PGS Catalog starts with many lines of comments, some of which look like a header.

@@ -18,6 +18,7 @@ from ..data.vectors import as_text, as_vector, gather, is_present, is_text
 from ..matrix.sources import Missing
 from ..support.arrays import Array
 from ..support.checks import whole_number
+from ..support.progress import showing
 from ..support.text import listed
 from . import join, plink
 from .fileset import phenotypes
@@ -35,6 +36,7 @@ TABLE_SUFFIXES = re.compile(
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
+@showing("Reading")
 def read(
     path: PathLike | Sequence[PathLike],
     target: Any = None,
@@ -218,8 +220,20 @@ def read_by_id(path: Path, layout: Layout) -> tuple[Source, Layout]:
     if len(table.names) > 1 and (source.ids is None or source.ids.names == [ROW_NAMES]):
         name = join.distinct_column(table) or (None if source.ids else table.names[0])
         layout = layout._replace(ids=name)
+        if (
+            layout.header is None
+            and name
+            and name[-1].isdigit()
+            and _has_labels_as_titles(table, name)
+        ):
+            return read_by_id(path, layout._replace(ids=None, header=False))
         source = read_source([path], layout)
     return source, layout
+
+
+def _has_labels_as_titles(table: Table, ids: str) -> bool:
+    """Tell whether the first row was a row like the others, such as "r0,cat"."""
+    return all(name in table.text and name in table[name] for name in table.names if name != ids)
 
 
 def _starts_with_fid_and_iid(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -190,3 +191,15 @@ def _with_categories(table: Table, layout: Layout) -> Table:
             cells, missing = as_text(table[name]), [*codes, *MISSING * (name in chosen)]
             words[name] = np.where(np.isin(np.char.lower(cells), missing), "", cells)
     return Table(table.names, table.without(chosen).numbers, words, (), table.spelled)
+
+
+@contextmanager
+def having_no_options() -> Iterator[None]:
+    """For a reader that takes none of the options of `read`, advise what its user can do."""
+    try:
+        yield
+    except ValueError as error:
+        cause, _, advice = str(error).rpartition("; ")
+        if not (cause and re.search(r"\b(header|na_values|decimal|text|sep)=", advice)):
+            raise
+        raise ValueError(f"{cause}; give the file one row of titles, and plain numbers") from None

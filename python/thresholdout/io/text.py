@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..data.table import Table
-from ..data.vectors import as_numbers, as_text, is_text
+from ..data.vectors import as_numbers, as_text, is_text, text_array
 from ..support.arrays import Array, Floats
 from ..support.text import counted, listed
 from . import dialect as dialects
@@ -31,8 +31,10 @@ THOUSANDS_POINT = re.compile(r"\.\d{3}(?!\d)")
 def read_text(path: Path) -> str:
     """Decode a file, gzipped or not, with any line endings."""
     try:
-        raw = path.read_bytes()
-        text = (gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw).decode("utf-8-sig")
+        # A copy of a large file would take a quarter of the time of its parse.
+        is_large = path.stat().st_size > 1 << 20
+        raw = np.memmap(path, mode="r").data if is_large else path.read_bytes()
+        text = str(gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw, "utf-8-sig")
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     except UnicodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8 ({error})") from None
@@ -52,6 +54,7 @@ class Grid:
     missing: tuple[str, ...]
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+    whole: dict[str, str] = field(default_factory=dict)  # the text of abridged cells
 
     @property
     def repeated(self) -> list[str]:
@@ -95,6 +98,10 @@ class Grid:
                     cells = interpreted(cells, name, self.decimal, self.missing)
             if is_text(cells):
                 text[at] = cells
+                if self.whole:
+                    spelled[name] = np.array(
+                        [self.whole.get(own, own) for own in cells.tolist()], object
+                    )
             else:
                 numbers[:, at] = cells
         self.notes += [f"read as {unit}: {listed(own)}" for unit, own in units.items()]
@@ -137,20 +144,26 @@ def parse(
     header = dialect.header or [f"x{at}" for at in range(dialect.width)]
     names = [name or (f"column_{at + 1}" if at else ROW_NAMES) for at, name in enumerate(header)]
     exact, missing = labels(names), (*MISSING, *(cell.lower() for cell in layout.na_values))
-    body, remarks = _without_remarks(text[dialect.offset :], dialect)
+    text, remarks = _without_remarks(text, dialect)
+    offset = len(text[: dialect.offset].encode())
+
+    whole: dict[str, str] = {}
 
     def split(as_text: list[int]) -> tuple[Floats, dict[int, Array]]:
         separator = None if dialect.separator == " " else ord(dialect.separator)
-        pieces, words = _core.parse_table(
-            body, separator, dialect.width, as_text, missing, dialect.start + 1
+        numbers, rows, words = _core.parse_table(
+            text, offset, separator, dialect.width, as_text, missing, dialect.start + 1
         )
-        cells = {at: np.array(joined.split("\0")[:-1], dtype=str) for at, joined in words}
-        return np.concatenate(pieces).reshape(-1, dialect.width), cells
+        cells = {}
+        for at, joined in words:
+            cells[at], cut = text_array(joined.split("\0")[:-1])
+            whole.update(cut)
+        return numbers[:rows], cells
 
-    grid = Grid(names, *split(exact), exact, dialect.header is not None, missing)
+    grid = Grid(names, *split(exact), exact, dialect.header is not None, missing, whole=whole)
     if not len(grid.numbers):
         raise ValueError("it has a header and no rows")
-    _find_decimal_mark(grid, dialect, layout, body, lambda: split(list(range(dialect.width)))[1])
+    _find_decimal_mark(grid, dialect, layout, text, lambda: split(list(range(dialect.width)))[1])
     told = {name.casefold() for name in (*layout.text, layout.ids or "")}
     labelled = [at for at in exact if names[at].casefold() in told]
     if count := count_summaries(grid.numbers, grid.words, labelled, features=layout.transposed):
@@ -165,7 +178,7 @@ def parse(
     return grid
 
 
-def _without_remarks(body: str, dialect: Dialect) -> tuple[str, list[str]]:
+def _without_remarks(text: str, dialect: Dialect) -> tuple[str, list[str]]:
     """Blank comments, repeats of the header, and a last line of totals that is no whole row."""
     remarks = []
 
@@ -180,22 +193,23 @@ def _without_remarks(body: str, dialect: Dialect) -> tuple[str, list[str]]:
         remarks.append(match[0])
         return ""
 
-    if "#" in body:
-        body = re.sub(r"(?m)^#.*", blanked, body)
-    if dialect.header_line and (repeats := body.count(f"\n{dialect.header_line}")):
-        body = body.replace(f"\n{dialect.header_line}", "\n\n")
+    offset, header = dialect.offset, f"\n{dialect.header_line}"
+    if text.find("#", offset) >= 0:
+        text = text[:offset] + re.sub(r"(?m)^#.*", blanked, text[offset:])
+    if dialect.header_line and (repeats := text.count(header, offset)):
+        text = text[:offset] + text[offset:].replace(header, "\n\n")
         remarks += [dialect.header_line.strip()] * repeats
-    end = len(body)
-    while end and body[end - 1] in " \t\n,;":
+    end = len(text)
+    while end > offset and text[end - 1] in " \t\n,;":
         end -= 1
-    start = body.rfind("\n", 0, end) + 1
-    if dialect.width > 1 and PLAIN_LABEL.match(body, start) and not is_row(body[start:]):
-        body, remarks = body[:start], [*remarks, body[start:end]]
-    return body, remarks
+    start = max(text.rfind("\n", 0, end) + 1, offset)
+    if dialect.width > 1 and PLAIN_LABEL.match(text, start) and not is_row(text[start:]):
+        text, remarks = text[:start], [*remarks, text[start:end]]
+    return text, remarks
 
 
 def _find_decimal_mark(
-    grid: Grid, dialect: Dialect, layout: Layout, body: str, as_text: Callable[[], dict[int, Array]]
+    grid: Grid, dialect: Dialect, layout: Layout, text: str, as_text: Callable[[], dict[int, Array]]
 ) -> None:
     """Let the cells that prove a decimal mark settle those that could go either way."""
 
@@ -218,7 +232,7 @@ def _find_decimal_mark(
         grid.notes.append("read commas in numbers as decimal marks")
     if layout.decimal == "." or (has_point and not layout.decimal):
         return
-    if not (grid.decimal or semicolons) or not THOUSANDS_POINT.search(body):
+    if not (grid.decimal or semicolons) or not THOUSANDS_POINT.search(text, dialect.offset):
         return
     # The parser has taken every point for a decimal one.
     for at, cells in as_text().items():

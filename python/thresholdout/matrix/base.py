@@ -3,7 +3,6 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,16 +10,12 @@ import numpy as np
 from typing_extensions import override
 
 from ..support.arrays import Array, Floats, Hashes, Indices, Rows, slices
+from ..support.progress import report
 from .block import DECODED_CELLS, Block, Calls, Dense
 from .stamps import Stamp
 from .sums import Request, Sums, Variables
 
 Result = TypeVar("Result")
-
-# Told the steps done, and the steps in all if that is known, during each pass.
-progress: ContextVar[Callable[[int, int | None], None] | None] = ContextVar(
-    "progress", default=None
-)
 
 
 class Band(NamedTuple):
@@ -70,14 +65,13 @@ class Matrix(ABC):
         self, kernel: Callable[..., Result], bands: Mapping[int, Any], strips: Mapping[int, Any]
     ) -> Iterator[list[Result]]:
         """Yield, for each strip, `kernel(block, bands[band], strips[strip])` down its bands."""
-        report, results = progress.get(), []
+        results = []
         self.require_unchanged()
         for done, result in enumerate(self.compute(kernel, bands, strips), 1):
             # A store has a file for each chunk, too many to look at after every block.
             if done == len(bands) * len(strips):
                 self.require_unchanged()
-            if report:
-                report(done, len(bands) * len(strips))
+            report(done, len(bands) * len(strips))
             results.append(result)
             if len(results) == len(bands):
                 yield results

@@ -17,6 +17,7 @@ from ..data.vectors import as_numbers, as_text, as_vector, is_present, is_text
 from ..io import join
 from ..io.read import read_by_id
 from ..io.source import Layout
+from ..io.tables import having_no_options
 from ..io.text import ROW_NAMES
 from ..support.arrays import Array
 from ..support.hashing import digest
@@ -69,7 +70,8 @@ class Predictions:
         keys: Keys | None = None
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser()
-            found, layout = read_by_id(path, Layout(self._column))
+            with having_no_options():
+                found, layout = read_by_id(path, Layout(self._column))
             self.files, self._title, self._column = (path.resolve(),), str(path), layout.ids
             self.stem = path.name.partition(".")[0]
             listed_ids = None if found.ids is None else Ids.of_table(found.ids)
@@ -156,7 +158,7 @@ class Predictions:
         if len(self.names) > 1 or not response.binary or is_text(self.cells):
             return False
         # A title such as "run_0" numbers a model, and names no label.
-        is_named = not self.names[0][-1].isdigit() or PROBABILITY.match(self.names[0]) is not None
+        is_named = not self.names[0][-1:].isdigit() or PROBABILITY.match(self.names[0]) is not None
         return is_named and _label_named(self.names[0], response) == 0
 
     def _classes(self, response: Response, needed: bool) -> Array | None:

@@ -10,6 +10,7 @@ from ..data.covariates import ANCESTRY, clip_wide, residual
 from ..data.preprocessor import Encoded, Training
 from ..data.vectors import as_numbers
 from ..matrix.block import DECODED_CELLS
+from ..matrix.sums import Request
 from ..mechanisms.confirmation import Cohort, order_of_play
 from ..support.arrays import Flags, Floats, Indices, slices
 
@@ -24,6 +25,9 @@ HINGES = 7
 # Hinges stop when all covariates would take this share of the holdout's units, which is about the
 # share of its level that they then cost.
 MOST_SHARE = 0.05
+# A column is hopeless if its z is below this share of what a z-test would need, which the bets all
+# but never beat. The quick z is not trusted past this share of missing cells, or of rounding.
+HOPELESS, FEW_MISSING = 0.4, 0.02
 
 
 class ColumnBets(NamedTuple):
@@ -40,20 +44,49 @@ class ColumnBets(NamedTuple):
         target = np.nan_to_num(clip_wide(rows.y, *response.range), nan=response.mean)
         hinges = Hinges.fit(train, rows.samples.units)
         training, holdout = _cohort(train, train.y, hinges), _cohort(rows, target, hinges)
-        skewed, verdicts = not response.binary and _is_skewed(train), []
-        for part in slices(len(self.columns), DECODED_CELLS // max(len(train), len(rows))):
-            verdicts.append(
-                _core.confirm_columns(
-                    training=training._replace(cells=_cells(train, self.columns[part])),
-                    holdout=holdout._replace(cells=_cells(rows, self.columns[part])),
-                    signs=self.signs[part],
-                    levels=self.levels[part],
-                    binary=response.binary,
-                    skewed=skewed,
-                    covariates=train.basis.shape[1] + sum(len(hinge.knots) for hinge in hinges),
-                )
+        skewed, verdicts = (
+            not response.binary and _is_skewed(train),
+            np.zeros(len(self.columns), bool),
+        )
+        hopeful = np.flatnonzero(~self._are_hopeless(rows, holdout))
+        for part in slices(len(hopeful), DECODED_CELLS // max(len(train), len(rows))):
+            own = hopeful[part]
+            verdicts[own] = _core.confirm_columns(
+                training=training._replace(cells=_cells(train, self.columns[own])),
+                holdout=holdout._replace(cells=_cells(rows, self.columns[own])),
+                signs=self.signs[own],
+                levels=self.levels[own],
+                binary=response.binary,
+                skewed=skewed,
+                covariates=train.basis.shape[1] + sum(len(hinge.knots) for hinge in hinges),
             )
-        return np.concatenate(verdicts)
+        return verdicts
+
+    def _are_hopeless(self, rows: Encoded, holdout: Cohort) -> Flags:
+        """Find, in one quick pass, columns too weak to bet on. Leaving any out keeps the level."""
+        if rows.samples.groups is not None:
+            return np.zeros(len(self.columns), bool)
+
+        def left(target: Floats) -> Floats:
+            own = target - np.einsum(
+                "b,bi", np.einsum("bi,i", holdout.basis, target), holdout.basis
+            )
+            return np.asarray(own / (own.std() or 1))
+
+        # The bets clip the target to between a half and three standard deviations.
+        targets = [left(np.clip(left(holdout.target), -limit, limit)) for limit in (0.5, 3)]
+        trained = self.train.design.select(self.columns).sums(Request(extremes=True))
+        low, high = trained.centre + trained.least, trained.centre + trained.greatest
+        request = Request(
+            np.vstack([*targets, holdout.basis]), clip=(2 * low - high, 2 * high - low)
+        )
+        sums = rows.design.select(self.columns).sums(request)
+        spread = sums.squares - np.square(sums.linear[:, 2:]).sum(axis=1)
+        z = (self.signs[:, None] * sums.linear[:, :2]).max(axis=1) / np.sqrt(spread)
+        is_sure = (sums.count >= (1 - FEW_MISSING) * len(rows)) & (
+            spread > FEW_MISSING * sums.squares
+        )
+        return np.asarray(is_sure & (z < HOPELESS * np.sqrt(2 * self.levels)))
 
 
 def _cells(rows: Encoded, columns: Indices) -> Floats:

@@ -216,14 +216,21 @@ class Measure(Query):
         self.columns, self.out_of_fold = columns, out_of_fold
         self.neutral = None if baseline is None else 0.0
 
+    @property
+    def is_of_labels(self) -> bool:
+        """Whether it needs a target of labels, and not a quantity."""
+        return self.wants in ("label", "probability", "score")
+
     def arguments(self) -> dict[str, Any]:
         """Return those that only this kind of measure takes. For the library."""
         return {}
 
     def require_suitable(self, response: Response) -> None:
         """Refuse a target that is plainly not for this measure. For the library."""
-        if self.wants in ("label", "probability", "score"):
+        if self.is_of_labels:
             response.require_labels(self.kind)
+        else:
+            response.encode(response.y[:1])
 
     def _rule(self, context: Context) -> Rule:
         """Return the measure as plain data, or refuse a target that it does not suit."""
@@ -248,6 +255,11 @@ class Measure(Query):
         self, context: Context, adapted: Adapted, questions: list[Question], *, paired: bool
     ) -> Trial:
         """Rehearse some questions about adapted models on the training rows. For the library."""
+        known = [part.holdout for part in adapted.predictors.parts if isinstance(part, Given)]
+        if not all(own is None or _is_tame(own) for own in (*known, *adapted.training)):
+            raise ValueError(
+                f"a prediction is too large to square and sum: keep them below {LARGEST:g}"
+            )
         coverage = Coverage(
             _for_each_row(self.weights, context, "weights"),
             _for_each_row(self.where, context, "where"),

@@ -80,13 +80,8 @@ class UnitRule(NamedTuple):
 
     def values(self, blocks: Iterable[Array], samples: Samples) -> Floats:
         """Return the value of each unit: the mean of those of its rows that have one."""
-        values = np.clip(np.vstack(list(blocks)).astype(np.float64, copy=False), *self.clip)
-        if samples.groups is None or (present := values == values).all():
-            return samples.unit_means(values)
-        with np.errstate(invalid="ignore"):
-            return samples.unit_means(np.where(present, values, 0.0)) / samples.unit_means(
-                present * 1.0
-            )
+        clipped = (np.clip(block, *self.clip, dtype=np.float64) for block in blocks)
+        return np.vstack(list(clipped)) if samples.groups is None else samples.groups.means(clipped)
 
     def sums(self, blocks: Iterable[Array], samples: Samples, centre: Floats | None) -> Sums:
         """Return the sums over units, about `centre` or else their mean."""

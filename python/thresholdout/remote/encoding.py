@@ -54,6 +54,8 @@ def predictions(given: Predictions, *, as_text_labels: bool = False) -> messages
 
 def submission(given: Predictions, name: str | None, *, text_labels: bool) -> messages.Predictions:
     """Describe an entry for a leaderboard. Its measure is not known, so its cells must tell."""
+    if name is not None and not (name.isprintable() and len(name) <= messages.LONGEST_NAME):
+        raise ValueError(f"a name may have up to {messages.LONGEST_NAME} printable characters")
     own = predictions(
         given,
         as_text_labels=text_labels and not is_text(given.cells) and not (given.cells % 1).any(),

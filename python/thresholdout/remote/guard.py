@@ -18,6 +18,7 @@ from ..queries.base import Query, Subject
 from ..queries.measure import Measure
 from ..stats.screen import Screen
 from ..support.arrays import Floats
+from ..support.display import Display, displayed
 from ..support.text import counted, data_frame
 from . import encoding, messages
 from .link import Link
@@ -141,6 +142,7 @@ class RemoteGuard:
         return f"{counted(self.holdout_rows, 'holdout row')} at {self._link.url}\n{self.budget!r}"
 
 
+@displayed
 class RemoteBudget:
     """The account as it stands on the server, with the fields of `Budget`.
 
@@ -173,9 +175,8 @@ class RemoteBudget:
         """Refuse: only the custodian can."""
         raise PermissionError("only the custodian can raise limits")
 
-    def __repr__(self) -> str:
-        """Return the summary."""
-        return self.summary()
+    def _display(self) -> Display:
+        return Display(self.summary())
 
 
 def _asking(trait: Trait, bounds: Any = None) -> dict[str, Any]:

@@ -6,12 +6,15 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 # In one request. A column of predictions is a model, but the probabilities of all labels are one.
 MOST_MODELS, MOST_COLUMNS = 256, 10_000
+LONGEST_NAME = 200
 
 Item = TypeVar("Item")
 # A long list of the wrong type is refused at its first entry.
 List = Annotated[list[Item], Field(fail_fast=True)]
 # With no control character, so that it is only text in a terminal too.
-Name = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\p{Cc}\p{Zl}\p{Zp}]*$")]
+Name = Annotated[
+    str, StringConstraints(max_length=LONGEST_NAME, pattern=r"^[^\p{Cc}\p{Zl}\p{Zp}]*$")
+]
 Whole = Annotated[int, Field(ge=-(2**62), le=2**62)]
 Number = float | None  # JSON has no NaN or infinity
 MeasureName = Literal[

@@ -1,7 +1,10 @@
 """The API, and the process that serves it."""
 
 import json
+import multiprocessing
 import os
+import signal
+import threading
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -91,7 +94,7 @@ def _api(desk: Desk, board: Leaderboard | None) -> APIRouter:
 
     @api.post("/submissions", response_model=messages.Choice)
     def submit(analyst: Asker, request: messages.Predictions) -> Response:
-        """Challenge your team's best on the leaderboard. The same predictions again are free."""
+        """Challenge your team's best on the leaderboard. The same request again is free."""
         return _response(leaderboard().submit(desk, analyst, request))
 
     @api.get("/leaderboard")
@@ -116,11 +119,21 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return _response(Reply.refusing(LedgerError("the server cannot use its ledger")))
 
 
+def _end_with_parent() -> None:
+    """Stop a worker whose parent was killed, or it would keep the port."""
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def create_app(settings: Settings | None = None) -> FastAPI:
     """Return the ASGI application of a study; by default of the one that `serve` has named."""
-    settings = settings or Settings(*json.loads(os.environ[SETTINGS_VARIABLE]))
+    if settings is None:
+        settings = Settings(*json.loads(os.environ[SETTINGS_VARIABLE]))
+        threading.Thread(target=_end_with_parent, daemon=True).start()
     study = Study(settings.folder)
-    desk, board, analysts = Desk(study), Leaderboard.of(study), Analysts(study)
+    board, analysts = Leaderboard.of(study), Analysts(study)
+    desk = Desk(study, has_labels=board is not None and board.measure.is_of_labels)
     # The pages that show an OpenAPI description would load scripts from other hosts.
     app = FastAPI(title="thresholdout", version=_core.VERSION, docs_url=None, redoc_url=None)
     app.include_router(_api(desk, board))

@@ -10,6 +10,7 @@ import thresholdout as th
 
 from ..data.matching import Matching, match
 from ..data.preprocessor import Training
+from ..data.response import MOST_SHOWN
 from ..data.roll import Keys
 from ..data.samples import Ids
 from ..data.variants import Sites, Variants
@@ -69,8 +70,10 @@ def _require_lengths(count: int, **lists: Any) -> None:
             raise ValueError(f"{name} must have {count:,} entries, and has {len(own):,}")
 
 
-def predictions(message: messages.Predictions, copies: int = 1) -> Predictions:
-    """Return predictions, of which the request has so many `copies`."""
+def predictions(
+    message: messages.Predictions, rows: int = MOST_CELLS, copies: int = 1
+) -> Predictions:
+    """Return predictions for a study of so many `rows`. The request has so many `copies`."""
     width = len(message.values)
     columns = [_vector(column, copies * width) for column in message.values]
     labels, individuals = (
@@ -79,7 +82,11 @@ def predictions(message: messages.Predictions, copies: int = 1) -> Predictions:
     _require_lengths(width, titles=message.titles)
     for column in columns:
         _require_lengths(len(columns[0]), values=column, ids=labels, individuals=individuals)
-    cells = np.array(list(map(as_text, columns)) if any(map(is_text, columns)) else columns).T
+    # A few too many get the message that names them.
+    _require_room(len(columns[0]), 2 * rows, "rows")
+    if len(set(map(is_text, columns))) > 1:
+        raise ValueError("the lists of values must all be text, or all be numbers")
+    cells = np.array(columns).T
     ids = (
         None
         if labels is None
@@ -92,8 +99,13 @@ def predictions(message: messages.Predictions, copies: int = 1) -> Predictions:
 class Decoder:
     """Reads one request about one trait. `notes` gathers what the analyst should be told."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self.notes = context, list[str]()
+    def __init__(self, context: Context, *, has_labels: bool) -> None:
+        """`has_labels` if the custodian has said that the target is labels, however many."""
+        self._context, self.notes, response = context, list[str](), context.response
+        # With no training rows, the library takes the set of labels from the holdout, as no secret.
+        self._hides_values = context.train is None and not (
+            has_labels or is_text(response.y) or len(response.labels) <= MOST_SHOWN
+        )
 
     @property
     def _train(self) -> Training:
@@ -144,7 +156,10 @@ class Decoder:
             name: self._for_each_row(getattr(message, name)) for name in ("weights", "where")
         }
         named = dict(zip(names, models, strict=True))
-        return measure_of(message, models[0] if message.kind == "ScoreReport" else named, **options)
+        own = measure_of(message, models[0] if message.kind == "ScoreReport" else named, **options)
+        if self._hides_values and own.is_of_labels:
+            raise ValueError(f"{own.kind} needs a target of labels, and this one is a quantity")
+        return own
 
     def _require_few(self, models: list[messages.Model]) -> None:
         response, count, columns = self._context.response, 0, 0
@@ -152,7 +167,8 @@ class Decoder:
             if isinstance(own, messages.Weights):
                 count, columns = count + len(own.weights), columns + len(own.columns)
             else:
-                count += 1 if len(own.values) == len(response.labels) else len(own.values)
+                is_one = not self._hides_values and len(own.values) == len(response.labels)
+                count += 1 if is_one else len(own.values)
         _require_room(count, MOST_MODELS, "models")
         width = min(columns, self._train.design.width) if columns else 0
         _require_room(count * width, MOST_WEIGHTS, "weights, with a 0 where a model lacks a column")
@@ -162,11 +178,15 @@ class Decoder:
             _ = (
                 self._train
             )  # A file of labels may have other columns, which nobody is meant to use.
-        return predictions(given) if isinstance(given, messages.Predictions) else given
+        return (
+            predictions(given, self._context.roll.known)
+            if isinstance(given, messages.Predictions)
+            else given
+        )
 
     def _model(self, message: messages.Model, copies: int) -> Predictions | Linear:
         if isinstance(message, messages.Predictions):
-            return predictions(message, copies)
+            return predictions(message, self._context.roll.known, copies)
         count = len(message.weights)
         _require_lengths(count, intercepts=message.intercepts, titles=message.titles)
         for own in message.weights:
@@ -174,6 +194,8 @@ class Decoder:
         weights, found = np.array(message.weights).T, self._matching(message)
         fills = np.array(message.fills or np.zeros(len(weights)))
         if not (kept := found.matched).all():
+            if not message.fills:
+                found.require_all()
             found.require_enough("the study")
             self.notes.append(f"{found}. Those left out take their mean.")
         # A weight for the other allele is one for 2 less the study's count.

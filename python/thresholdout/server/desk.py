@@ -43,6 +43,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     is_whole: bool = True  # whether no limit cut it short
+    is_repeat: bool = False
 
     @staticmethod
     def of(message: messages.Message, status: int = 200, *, is_whole: bool = True) -> "Reply":
@@ -64,12 +65,16 @@ class _PastQuota(Exception):
 class Desk:
     """Answers analysts through a study's guard, within their quotas."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, *, has_labels: bool = False) -> None:
+        self._has_labels = has_labels
         self.guard, self._budget = study.guard, study.budget
         self._ledger, self._custodian = study.budget.ledger, self.guard.custodian
         self._holdout = self._custodian.holdout_digest
         contexts = map(self._custodian.context, range(len(self.guard.traits)))
         self.text_labels = any(is_text(own.response.y) for own in contexts)
+
+    def _decoder(self, request: messages.Request) -> Decoder:
+        return Decoder(self._custodian.context(request.trait), has_labels=self._has_labels)
 
     def serve(
         self,
@@ -80,7 +85,10 @@ class Desk:
         needs_overfit: bool = True,
     ) -> Reply:
         """Do the work of a request once. Its reply leaves only when its charge is on disk."""
-        key = digest(type(request).__name__, request.model_dump_json(), self._holdout)
+        try:
+            key = digest(type(request).__name__, request.model_dump_json(), self._holdout)
+        except ValueError:
+            return Reply.refusing(ValueError("the request has text that is not Unicode"))
         with self._ledger.transaction() as ledger:
             before = ledger.account()
             limits = repr((analyst.quota, before.overfit_limit, before.query_limit))
@@ -135,7 +143,7 @@ class Desk:
         """Answer a query."""
 
         def work(_: Transaction) -> Reply:
-            decoder = Decoder(self._custodian.context(request.trait))
+            decoder = self._decoder(request)
             answers = self.guard.query(
                 decoder.query(request.query),
                 guess=request.guess,
@@ -162,7 +170,7 @@ class Desk:
         """Choose among models."""
 
         def work(_: Transaction) -> Reply:
-            decoder = Decoder(self._custodian.context(request.trait))
+            decoder = self._decoder(request)
             measure, replay = decoder.measure(request.measure), _own_key(analyst, request.replay)
             choice = self.guard.select(measure, trait=request.trait, replay=replay)
             return Reply.of(described(choice, measure, decoder.notes))
@@ -173,7 +181,7 @@ class Desk:
         """Test claims."""
 
         def work(_: Transaction) -> Reply:
-            decoder, claim = Decoder(self._custodian.context(request.trait)), request.claim
+            decoder, claim = self._decoder(request), request.claim
             own = (
                 decoder.measure(claim)
                 if isinstance(claim, messages.Measure)
@@ -253,7 +261,7 @@ def _receipt(ledger: Transaction, analyst: Analyst, key: str, limits: str) -> Re
         key,
         limits,
     ).fetchone()
-    return None if row is None else Reply(row[0], zlib.decompress(row[1]))
+    return None if row is None else Reply(row[0], zlib.decompress(row[1]), is_repeat=True)
 
 
 def _keep_receipt(

@@ -64,7 +64,7 @@ class Gate:
         try:
             await self._admit(Request(scope, receive), send_safely)
         except _Refused as refused:
-            status, body, _ = refused.reply
+            status, body, *_ = refused.reply
             headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status)
             await Response(body, status, headers, "application/json")(scope, receive, send_safely)
         except ClientDisconnect:

@@ -6,13 +6,14 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..guard.errors import BudgetExhausted
 from ..guard.ledger import Transaction
 from ..guard.study import Study
 from ..io.write import write_table
 from ..models.predictions import Predictions
 from ..queries.measure import Measure
 from ..remote import messages
-from ..support.text import text_table
+from ..support.display import Display, displayed
 from . import decoding
 from .analysts import Analyst
 from .desk import Desk, Reply, described, finite
@@ -38,6 +39,7 @@ class Submission(NamedTuple):
     high: float | None
 
 
+@displayed
 class Leaderboard:
     """A study's leaderboard. All of it is in the ledger, and changes with the charge.
 
@@ -52,7 +54,7 @@ class Leaderboard:
         if (terms := self._terms(study)) is None:
             raise ValueError(f"{study.folder} has no leaderboard; serve it with --measure")
         self._rule, self._trait = messages.Rule.model_validate_json(terms[0]), terms[1]
-        self.greater_is_better = self._measure(Predictions([0])).greater_is_better
+        self.measure = self._measure(Predictions([0]))
 
     @staticmethod
     def _terms(study: Study) -> tuple[str, str | None] | None:
@@ -80,7 +82,10 @@ class Leaderboard:
         with study.budget.ledger.transaction() as ledger:
             if (earlier := cls._terms(study)) != terms:
                 if earlier and ledger.execute("SELECT 1 FROM submissions").fetchone():
-                    raise ValueError(f"the leaderboard has submissions, so it stays {earlier[0]}")
+                    kind = cls(study).measure.kind
+                    raise ValueError(
+                        f"the leaderboard has submissions, so its measure stays {kind}"
+                    )
                 ledger.execute("DELETE FROM board")
                 ledger.execute("INSERT INTO board VALUES (?, ?, 0)", *terms)
         return cls(study)
@@ -94,17 +99,23 @@ class Leaderboard:
         def work(ledger: Transaction) -> Reply:
             if _is_closed(ledger):
                 raise PermissionError("the leaderboard is closed")
-            own = decoding.predictions(request)
+            own = decoding.predictions(
+                request, desk.guard.custodian.context(self._trait).roll.known
+            )
             named = {request.name or type(own).__name__: own}
             # What the final standings will need is asked for now.
             final = self._study.reserved or self._study.guard
-            (name, *others) = final.prepare(self._measure(named), self._trait).subject.names()
+            shard = "holdout" if self._study.reserved is None else "reserve alone"
+            try:
+                name, *others = final.prepare(self._measure(named), self._trait).subject.names()
+            except ValueError as error:
+                raise ValueError(
+                    str(error).replace("the holdout missing", f"the {shard} missing")
+                ) from None
             if others:
                 raise ValueError(f"a submission is one model, and this has {1 + len(others):,}")
-            best = ledger.execute(
-                "SELECT predictions FROM bests WHERE team = ?", analyst.name
-            ).fetchone()
-            measure = self._measure(named, best and _stored(best[0]))
+            best = _best(ledger, analyst)
+            measure = self._measure(named, None if best is None else _stored(best))
             reply = described(desk.guard.select(measure, trait=self._trait), measure, [])
             row = Submission(time.time(), analyst.name, name, reply.value, reply.low, reply.high)
             ledger.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?)", *row)
@@ -113,7 +124,17 @@ class Leaderboard:
                 ledger.execute("INSERT OR REPLACE INTO bests VALUES (?, ?)", analyst.name, kept)
             return Reply.of(reply)
 
-        return desk.serve(analyst, request, work)
+        reply = desk.serve(analyst, request, work)
+        return self._as_it_stands(reply, analyst, request) if reply.is_repeat else reply
+
+    def _as_it_stands(self, reply: Reply, analyst: Analyst, request: messages.Predictions) -> Reply:
+        """Do not call an entry the best again, if another has beaten it since."""
+        with self._ledger.transaction() as ledger:
+            if reply.status != 200 or _best(ledger, analyst) == request.model_dump_json().encode():
+                return reply
+        nothing = dict.fromkeys(("index", "model", "output", "value", "low", "high"))
+        earlier = messages.Choice.model_validate_json(reply.body)
+        return Reply.of(earlier.model_copy(update=nothing | {"name": "baseline"}))
 
     def close(self) -> None:
         """Take no more, and rank each team's best exactly, as `Study.final` does."""
@@ -124,7 +145,12 @@ class Leaderboard:
             # This comes first, so that a close that is cut short is repeated on the same entries.
             ledger.execute("UPDATE board SET closed = 1")
         models = [_stored(own) for own in bests.values()]
-        answers = self._study.final(self._measure(models), trait=self._trait)
+        try:
+            answers = self._study.final(self._measure(models), trait=self._trait)
+        except BudgetExhausted:  # Nothing was released, so the contest can go on.
+            with self._ledger.transaction() as ledger:
+                ledger.execute("UPDATE board SET closed = EXISTS (SELECT 1 FROM finals)")
+            raise
         fields = (map(finite, own.tolist()) for own in (answers.value, answers.low, answers.high))
         with self._ledger.transaction() as ledger:
             rows = zip(bests, *fields, strict=True)
@@ -143,7 +169,7 @@ class Leaderboard:
         counts = Counter(own.team for own in history)
         bests = {own.team: own for own in history if own.value is not None}
         rows = [Submission(*own[:3], *exact.get(team, own[3:])) for team, own in bests.items()]
-        sign = -1 if self.greater_is_better else 1
+        sign = -1 if self.measure.greater_is_better else 1
         keys = [sign * (own.value or 0.0) for own in rows]
         standings = [
             messages.Standing(
@@ -165,10 +191,14 @@ class Leaderboard:
         """Write the standings as a table: with commas for .csv, and else tabs."""
         write_table(path, self._columns(), self._study.budget.files)
 
-    def __repr__(self) -> str:
-        """Show the standings."""
+    def _display(self) -> Display:
         state = "final standings" if self.standings().closed else "standings so far"
-        return f"{self._rule.kind}: {state}\n{text_table(self._columns())}"
+        return Display(f"{self._rule.kind}: {state}", self._columns())
+
+
+def _best(ledger: Transaction, analyst: Analyst) -> bytes | None:
+    row = ledger.execute("SELECT predictions FROM bests WHERE team = ?", analyst.name).fetchone()
+    return None if row is None else bytes(row[0])
 
 
 def _is_closed(ledger: Transaction) -> bool:

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from ..guard.study import Study
+from ..io.tables import WORKBOOKS
 from ..models.predictions import Predictions
 from ..remote import encoding, messages
 from .analysts import Analyst, Analysts
@@ -125,6 +126,8 @@ class Page:
     def _read(self, file: UploadFile, name: str) -> messages.Predictions:
         """Take it for plain text, whatever its name: a workbook or an archive could be a bomb."""
         text, title = file.file.read(), Path(file.filename or "upload").name
+        if Path(title).suffix.lower() in (*WORKBOOKS, ".gz", ".zip", ".parquet", ".npy"):
+            raise ValueError(f"save {title} as CSV, or send it with thresholdout submit")
         lines = text.splitlines()
         if len(lines) * max(map(len, lines), default=0) > MOST_CHARACTERS:
             raise ValueError(f"{title} has too many lines, or too long a line")

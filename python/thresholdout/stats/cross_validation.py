@@ -9,14 +9,18 @@ from ..data.dataset import Dataset
 from ..data.preprocessor import Training
 from ..support.arrays import Floats
 from ..support.checks import whole_number
-from ..support.text import SHOWN_ROWS, counted, data_frame, text_table
+from ..support.display import Display, displayed
+from ..support.progress import showing
+from ..support.text import SHOWN_ROWS, counted, data_frame
 from .regression import Regression
 from .stepwise import stepwise
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
+@displayed
 class CrossValidation(NamedTuple):
     """The result of `cross_validate`: one model and one score for each fold of each repeat."""
 
@@ -45,18 +49,28 @@ class CrossValidation(NamedTuple):
         """
         return data_frame(self._columns())
 
-    def __repr__(self) -> str:
-        """Show the mean scores, and the first fits."""
-        table = text_table(
+    def plot(self) -> "Figure":
+        """Draw each fit's R2 on the rows that it saw, and on those that it did not.
+
+        Examples
+        --------
+        >>> import thresholdout as th
+        >>> th.cross_validate(th.simulate(), 3).plot().savefig("folds.png")
+        """
+        from .. import plot
+
+        return plot.folds([model.r2 for model in self.models], self.r2)
+
+    def _display(self) -> Display:
+        return Display(
+            f"{counted(len(self.models), 'fit')}: mean R2 {self.r2.mean():.4f}, mean MSE "
+            f"{self.mse.mean():.5g}",
             {name: values[:SHOWN_ROWS] for name, values in self._columns().items()},
             len(self.models),
         )
-        return (
-            f"{counted(len(self.models), 'fit')}: mean R2 {self.r2.mean():.4f}, mean MSE "
-            f"{self.mse.mean():.5g}\n{table}"
-        )
 
 
+@showing("Cross-validating")
 def cross_validate(
     data: Dataset,
     folds: int = 5,

@@ -8,7 +8,8 @@ from ..data.response import Response
 from ..data.vectors import as_vector, is_present
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.checks import number, whole_number
-from ..support.text import SHOWN_ROWS, data_frame, text_table
+from ..support.display import Display, displayed
+from ..support.text import SHOWN_ROWS, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,7 @@ class Prices(NamedTuple):
         return prices
 
 
+@displayed
 class Costs(NamedTuple):
     """The result of `costs`, with one entry a cutoff.
 
@@ -102,15 +104,12 @@ class Costs(NamedTuple):
 
         return plot.costs(self.cutoff, self.cost, self.cheapest)
 
-    def __repr__(self) -> str:
-        """Show the cheapest cutoffs."""
+    def _display(self) -> Display:
         shown = np.sort(np.argsort(self.cost, kind="stable")[:SHOWN_ROWS])
-        table = text_table(
-            {name: values[shown] for name, values in self._asdict().items()}, len(self.cost)
-        )
-        return (
-            f"Cheapest cutoff {self.cheapest:.6g}, at a total cost of "
-            f"{self.cost.min():,.10g}\n{table}"
+        return Display(
+            f"Cheapest cutoff {self.cheapest:.6g}, at a total cost of {self.cost.min():,.10g}",
+            {name: values[shown] for name, values in self._asdict().items()},
+            len(self.cost),
         )
 
 
@@ -163,6 +162,7 @@ def costs(
     return Costs(levels, tp, fp, fn, tn, tp / (tp + fn), tn / (tn + fp), cost)
 
 
+@displayed
 class CalibrationCurve(NamedTuple):
     """The result of `calibration`: the line of the target on the prediction, and means in bins."""
 
@@ -201,12 +201,9 @@ class CalibrationCurve(NamedTuple):
 
         return plot.calibration(*self[:5])
 
-    def __repr__(self) -> str:
-        """Show the line and the bins."""
-        return (
-            f"Calibration: intercept {self.intercept:.4g}, slope "
-            f"{self.slope:.4g}\n{text_table(self._bins())}"
-        )
+    def _display(self) -> Display:
+        title = f"Calibration: intercept {self.intercept:.4g}, slope {self.slope:.4g}"
+        return Display(title, self._bins())
 
 
 def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:

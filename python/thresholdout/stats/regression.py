@@ -16,7 +16,8 @@ from ..data.provenance import Provenance
 from ..io.write import write_table
 from ..models.base import CovariateEffects, Inputs, LinearTerms, Model
 from ..support.arrays import Floats, Indices
-from ..support.text import counted, data_frame, text_table
+from ..support.display import Display, displayed
+from ..support.text import counted, data_frame
 from .fit import Fit, Term, multiply
 
 if TYPE_CHECKING:
@@ -125,6 +126,7 @@ class NestedFits(Model):
         )
 
 
+@displayed
 class Regression(NestedFits):
     """The result of `stepwise`: a least-squares fit to the terms of a forward search.
 
@@ -302,21 +304,16 @@ class Regression(NestedFits):
 
         return plot.steps(self._history())
 
-    def __repr__(self) -> str:
-        """Show the fit, its coefficients, and the best term that was refused."""
-        forced = len(self.terms) - len(self.added)
-        lines = [
+    def _display(self) -> Display:
+        title = (
             f"{self.target!r} on {counted(len(self.terms), 'term')} of "
             f"{counted(self.candidates, 'candidate')}, "
             f"{counted(self.rows, 'row')}: R2 {self.r2:.4f}, RMSE {self.rmse:.4g}"
-        ]
-        if forced:
-            lines.append(
-                f"The search added {counted(len(self.added), 'term')} to the {forced} forced."
+        )
+        if forced := len(self.terms) - len(self.added):
+            title += (
+                f"\nThe search added {counted(len(self.added), 'term')} to the {forced} forced."
             )
-        lines.append(text_table(self._coefficients()))
-        if self._steps and self._steps[-1].outcome == "refused":
-            lines.append(
-                f"Next best, refused: {self._steps[-1].term} (p = {self._steps[-1].p:.2g})"
-            )
-        return "\n".join(lines)
+        refused = [step for step in self._steps[-1:] if step.outcome == "refused"]
+        notes = [f"Next best, refused: {step.term} (p = {step.p:.2g})" for step in refused]
+        return Display(title, self._coefficients(), notes=notes)

@@ -19,7 +19,9 @@ from ..structure.structure import Structure
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.caching import cached_property
 from ..support.checks import fraction, number, probability, whole_number
-from ..support.text import counted, data_frame, listed, text_table
+from ..support.display import Display, displayed
+from ..support.progress import showing
+from ..support.text import counted, data_frame, listed
 from .classes import has_classes
 from .mixed_scan import MixedScan
 from .polygenic import as_thresholds, fit_scores, sizes_at
@@ -52,6 +54,7 @@ def screens_of(train: Training, structure: Structure | None = None) -> "list[Scr
     return [Screen(MixedScan(view, structure, structure.residuals(view))) for view in views]
 
 
+@displayed
 class Screen:
     """The result of `screen`: arrays with one entry a column.
 
@@ -306,6 +309,7 @@ class Screen:
                 return self._then(step, leads[:count])
             tried *= 4
 
+    @showing("Clumping")
     def clump(
         self,
         p: float = GENOME_WIDE,
@@ -536,6 +540,7 @@ class Screen:
         steps = {name: Step("polygenic", {"p": own, **shared}) for name, own in thresholds.items()}
         return self._scores(steps, leads, folds, single=np.ndim(p) == 0)
 
+    @showing("Building scores")
     def _scores(
         self,
         last_steps: dict[str, Step],
@@ -664,8 +669,7 @@ class Screen:
             self.index, self.log10_p, marked, *places, tested, self.inflation, self.trait
         )
 
-    def __repr__(self) -> str:
-        """Describe the scan, and show its top columns."""
+    def _display(self) -> Display:
         title = (
             f"{counted(len(self), 'column')} against {self.trait!r}, on {counted(self.rows, 'row')}"
         )
@@ -689,4 +693,4 @@ class Screen:
         shown = {"name": top.names, **{field: getattr(top, field) for field in fields}}
         if self._leads is not None:
             shown["members"] = np.array([len(own) for own in top.members])
-        return f"{title}\n{text_table(shown, len(self))}"
+        return Display(title, shown, len(self))

@@ -11,6 +11,7 @@ from ..data.preprocessor import Training
 from ..io.write import write_table
 from ..structure.structure import Structure
 from ..support.arrays import Array
+from ..support.progress import showing
 from .screen import STATISTICS, Screen, screens_of
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def screen(data: Dataset, *, mixed: bool = False) -> "Screen | Screens":
     return screen_with(data, Structure(data) if mixed else None)
 
 
+@showing("Screening")
 def screen_with(data: Dataset, structure: Structure | None) -> "Screen | Screens":
     """Screen by a mixed model, if the structure of these rows is given."""
     screens = screens_of(Training.fit(data, "screen"), structure)
@@ -107,3 +109,6 @@ class Screens(Mapping[str, Screen]):
     def __repr__(self) -> str:
         """Show each screen."""
         return "\n\n".join(map(repr, self.values()))
+
+    def _repr_html_(self) -> str:
+        return "".join(found._display().html() for found in self.values())  # noqa: SLF001

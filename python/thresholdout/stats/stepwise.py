@@ -11,6 +11,7 @@ from ..data.encoding import level_name
 from ..data.preprocessor import Training
 from ..support.arrays import Floats
 from ..support.checks import number, whole_number
+from ..support.progress import showing
 from .candidates import Columns, Pairs, Pool, greatest, require_room_for_pairs
 from .entry import EntryTests
 from .fit import Candidate, Fit, Term
@@ -29,6 +30,7 @@ BATCHES = ((64, 1 - CLOSE), (16, 0.0), (PATIENCE, 0.0))
 PERFECT = 1e-20
 
 
+@showing("Searching")
 def stepwise(
     data: Dataset,
     *,

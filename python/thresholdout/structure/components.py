@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from ..data.variants import Variants
 from ..io.write import id_columns, write_table
 from ..support.arrays import Array, Floats
 from ..support.checks import fraction, whole_number
-from ..support.text import counted, data_frame, text_table
+from ..support.display import Display, displayed
+from ..support.progress import showing
+from ..support.text import counted, data_frame
 from .krylov import Spectra, eigenvectors
 from .markers import THINNING_R2, Markers, Panel
 
@@ -32,6 +34,7 @@ LEAST_SHARE = 0.05
 TELLING, SAME = 6, 1e-4
 
 
+@showing("Finding components")
 def pca(
     train: Dataset, count: int = DEFAULT_COMPONENTS, *, max_r2: float | None = THINNING_R2
 ) -> "Components":
@@ -106,6 +109,7 @@ def _shrinkage(variances: Floats, rest: Spectra) -> Floats:
     return np.asarray(1 / (1 + ratios / (1 - ratios) @ rest.weights))
 
 
+@displayed
 @dataclass(frozen=True, eq=False, repr=False)
 class Components:
     """The result of `pca`.
@@ -273,13 +277,11 @@ class Components:
             self.scores, self.variances, None if other is None else self.project(other)
         )
 
-    def __repr__(self) -> str:
-        """Show the variance of each component."""
-        columns: dict[str, Any] = {"component": range(1, len(self.variances) + 1)}
-        return (
+    def _display(self) -> Display:
+        return Display(
             f"Principal components of {counted(len(self.scores), 'row')}, from "
-            f"{counted(len(self._markers.columns), 'variant')}\n"
-            + text_table(columns | {"variance": self.variances})
+            f"{counted(len(self._markers.columns), 'variant')}",
+            {"component": range(1, len(self.variances) + 1), "variance": self.variances},
         )
 
 

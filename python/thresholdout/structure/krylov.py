@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrix.base import progress
 from ..support.arrays import Floats, Indices
+from ..support.progress import report
 
 # Given some vectors and their places among all that were first given, returns their products.
 Product = Callable[[Floats, Indices], Floats]
@@ -22,11 +22,6 @@ BLOCK, MOST_BLOCKS = 24, 30
 SETTLED = 1e-4
 # What is left of a vector below this share is the rounding of products in f32.
 ROUNDING = 1e-5
-
-
-def _report(step: int) -> None:
-    if report := progress.get():
-        report(step, None)
 
 
 def solve(product: Product, targets: Floats, tolerance: float) -> Floats:
@@ -47,7 +42,7 @@ def solve(product: Product, targets: Floats, tolerance: float) -> Floats:
         residuals[own] = left = residuals[own] - length * moved
         before, sizes[own] = sizes[own], np.vecdot(left, left)
         directions[own] = left + (sizes[own] / before)[:, None] * direction
-        _report(step)
+        report(step)
     raise ValueError(
         f"the mixed model did not converge in {MOST_STEPS:,} steps, and nothing was spent; remove "
         "duplicated people, or pass mixed=False"
@@ -75,7 +70,7 @@ class Spectra(NamedTuple):
             link[link <= ROUNDING * bands[:, 0, 0]] = 0
             bands[:, step + 1, step] = link
             current, earlier = moved / np.where(link > 0, link, np.inf)[:, None], current
-            _report(step)
+            report(step)
         nodes, directions = np.linalg.eigh(bands[:, :-1, :-1])
         return Spectra(np.maximum(nodes, 0), sizes[:, None] * directions[:, 0] ** 2)
 
@@ -110,6 +105,6 @@ def eigenvectors(
         values = roots[::-1][:count]
         if (np.abs(values - before) <= SETTLED * values + ROUNDING * values[0]).all():
             break
-        _report(step)
+        report(step)
     rest = Spectra(roots[:-count], np.mean(directions[:width, :-count] ** 2, axis=0))
     return directions.T[::-1][:count] @ basis, rest

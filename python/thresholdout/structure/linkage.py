@@ -7,10 +7,10 @@ import numpy as np
 from .. import _core
 from ..data.features import Design
 from ..data.variants import Variants
-from ..matrix.base import progress
 from ..matrix.block import DECODED_CELLS
 from ..matrix.genotypes import Dosages
 from ..support.arrays import Array, Flags, Indices, slices
+from ..support.progress import report
 
 # The window of plink2 and of PRSice, on each side of a lead.
 DEFAULT_KB = 250
@@ -48,7 +48,7 @@ class Clumping(NamedTuple):
         ranks = np.argsort(places, kind="stable")
         ranks = ranks[_near(places[ranks], np.sort(places[:candidates]), window)]
         places, leads = places[ranks], np.full(len(ranks), _core.UNDECIDED)
-        waiting, report = np.empty(0, np.int64), progress.get()
+        waiting = np.empty(0, np.int64)
         for part in slices(len(ranks), max(STRETCH_CELLS // len(design), SHORTEST_STRETCH)):
             asked = np.append(waiting, np.arange(part.start, part.stop))
             ends = np.searchsorted(places, [places[asked[0]] - window, places[asked[-1]] + window])
@@ -71,8 +71,7 @@ class Clumping(NamedTuple):
                 cells=cells, people=len(design), stretch=stretch, leads=leads[own]
             )
             waiting = asked[leads[asked] == _core.UNDECIDED]
-            if report:
-                report(part.stop, len(ranks))
+            report(part.stop, len(ranks))
         by_rank = np.full(len(ranked), -1)
         by_rank[ranks] = leads
         return by_rank

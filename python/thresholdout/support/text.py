@@ -42,7 +42,7 @@ def text_table(columns: Mapping[str, Any], total: int = 0) -> str:
     """Align columns, with a last line for the rest of `total` rows."""
     aligned = []
     for title, values in columns.items():
-        cells = [title, *map(_spell, values)]
+        cells = [title, *map(spelled, values)]
         width = max(map(len, cells))
         is_text = len(values) > 0 and isinstance(values[0], str)
         aligned.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
@@ -52,7 +52,8 @@ def text_table(columns: Mapping[str, Any], total: int = 0) -> str:
     return "\n".join(lines)
 
 
-def _spell(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """Spell a cell, with a number to four digits."""
     if not isinstance(value, float):
         return str(value)
     if math.isnan(value):

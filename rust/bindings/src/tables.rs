@@ -1,18 +1,23 @@
 //! Delimited text, in and out. A text column crosses as one string, each cell ending in NUL.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use thresholdout_core::text::{self, Column, Syntax};
+use thresholdout_core::ensure;
+use thresholdout_core::text::{self, Body, Column, Syntax};
 
 use crate::{Array, Result, entries, runtime};
 
-type Table<'py> = (Vec<Bound<'py, PyArray1<f64>>>, Vec<(usize, String)>);
+/// Room for the numbers, how many of its rows are filled, and the text columns.
+type Table<'py> = (Bound<'py, PyArray2<f64>>, usize, Vec<(usize, String)>);
 
+/// The table starts `offset` bytes into `body`, which spares a copy of it.
 #[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are the fields of a syntax")]
 pub fn parse_table<'py>(
     py: Python<'py>,
     body: &str,
+    offset: usize,
     separator: Option<u8>,
     width: u32,
     text: Vec<usize>,
@@ -27,8 +32,13 @@ pub fn parse_table<'py>(
         first_line: first_line as usize,
     };
     let runtime = runtime(py)?;
-    let parsed = py.detach(|| text::parse(&runtime, body, &syntax))?;
-    Ok((parsed.numbers.into_iter().map(|piece| piece.into_pyarray(py)).collect(), parsed.text))
+    ensure!(body.is_char_boundary(offset), "the offset is not that of a character");
+    let body = py.detach(|| Body::new(&runtime, &body[offset..]))?;
+    let numbers = PyArray2::zeros(py, [body.most_rows(syntax.width), syntax.width], false);
+    let mut writer = numbers.readwrite();
+    let cells = writer.as_slice_mut().map_err(PyErr::from)?;
+    let parsed = py.detach(|| body.parse(&runtime, &syntax, cells))?;
+    Ok((numbers, parsed.rows, parsed.text))
 }
 
 #[derive(FromPyObject)]

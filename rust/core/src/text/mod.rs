@@ -4,5 +4,5 @@
 mod read;
 mod write;
 
-pub use read::{Parsed, Syntax, parse};
+pub use read::{Body, Parsed, Syntax};
 pub use write::{Column, write};

@@ -35,7 +35,14 @@ impl<T: Cell> ColumnSums for Dense<'_, T> {
             // Squares overflow or vanish in f32 long before the values do.
             let in_range =
                 |record: &[f64]| record[SQUARES] == 0.0 || (1e-24..1e30).contains(&record[SQUARES]);
-            if size_of::<T>() == 1 || out.chunks(request.layout.width()).all(in_range) {
+            let width = request.layout.width();
+            let all_in_range = || {
+                let parts = runtime.map(out.len(), out.chunks(width << 14), |records| {
+                    records.chunks(width).all(in_range)
+                });
+                !parts.contains(&false)
+            };
+            if size_of::<T>() == 1 || all_in_range() {
                 return Ok(());
             }
             out.fill(0.0);
@@ -47,8 +54,11 @@ impl<T: Cell> ColumnSums for Dense<'_, T> {
 
 impl<T: Cell> Dense<'_, T> {
     fn sums_in<F: Real>(&self, runtime: &Runtime, rows: Rows, request: &Request, out: &mut [f64]) {
+        // The bytes of a strip's sums. With few rows, setting those up is much of the work, and
+        // should stay in the nearest cache.
+        let bytes = (rows.count() << 8).clamp(1 << 16, 1 << 19);
         match self.order {
-            Order::RowMajor => Tiling::new(runtime, (rows.count(), self.shape.1), (1 << 19) / size_of::<F>() / request.layout.width()).run(
+            Order::RowMajor => Tiling::new(runtime, (rows.count(), self.shape.1), (bytes / size_of::<F>() / request.layout.width()).max(32)).run(
                 runtime,
                 rows,
                 request,

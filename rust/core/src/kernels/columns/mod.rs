@@ -116,7 +116,9 @@ impl Request<'_> {
         let shift = if let Some(centre) = self.centre {
             centre[column]
         } else {
-            let [a, b, c] = [0, 7, 15].map(|at: usize| cell(rows.get(at.min(rows.count() - 1))));
+            let last = rows.count() - 1;
+            let (a, b, c) =
+                (cell(rows.get(0)), cell(rows.get(last.min(7))), cell(rows.get(last.min(15))));
             let median = a.min(b).max(a.max(b).min(c));
             if median.is_finite() {
                 median

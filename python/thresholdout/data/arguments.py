@@ -16,7 +16,7 @@ from .samples import Groups, Ids, Samples
 from .table import Table
 from .targets import Targets
 from .variants import Variants
-from .vectors import as_text, as_vector, is_present
+from .vectors import as_text, as_vector, is_among, is_present
 
 
 class Roles(NamedTuple):
@@ -122,7 +122,7 @@ def _joined(values: Any, what: str, index: Any, ids: Ids | None) -> Any:
     # An index of plain numbers may be what filtering left, and only by chance look like ids.
     if ids is not None and (own.inferred_type == "string" or own.name is not None):
         spelled = as_text(as_vector(own.to_flat_index()))
-        if np.isin(labels := ids.spellings(spelled), spelled).any():
+        if is_among(labels := ids.spellings(spelled), spelled).any():
             own, index = pd.Index(spelled), pd.Index(labels)
     if index is None or own.equals(index):
         return values
@@ -179,7 +179,7 @@ def _groups(groups: Any, height: int) -> Groups | None:
 
 
 def _labels(labels: Any, height: int, what: str) -> Array:
-    vector = np.array(labels.joined()) if isinstance(labels, Table) else as_vector(labels)
+    vector = labels.joined() if isinstance(labels, Table) else as_vector(labels)
     if vector.ndim != 1:
         raise ValueError(f"{what} must have one entry a row, not shape {vector.shape}")
     return np.asarray(_sized(vector, height, what))

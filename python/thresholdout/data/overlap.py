@@ -10,7 +10,7 @@ from ..support.caching import cached_property
 from ..support.text import counted, listed
 from .dataset import Dataset
 from .features import Design, Tabular
-from .vectors import as_text, canonical, is_present, is_text
+from .vectors import as_text, canonical, is_among, is_present, is_text
 
 # A sketch of a wide matrix reads this many runs of this many columns. A run of f32 is one cache
 # line.
@@ -109,7 +109,7 @@ def overlaps(one: Sketch, other: Sketch) -> bool:
     # Rows with few possible values match by chance, unless they match in order too.
     if len(np.unique(smaller)) < DISTINCT_SHARE * len(smaller):
         return np.array_equal(smaller, larger)
-    return bool(np.isin(smaller, larger).all())
+    return bool(is_among(smaller, larger).all())
 
 
 def share_people(one: Sketch, other: Sketch) -> bool:
@@ -153,7 +153,7 @@ def require_disjoint(train: Sketch, holdout: Sketch) -> None:
         if one is not None and other is not None:
             if is_text(one) != is_text(other):
                 one, other = as_text(one), as_text(other)
-            if len(shared := np.unique(one[np.isin(one, other)])):
+            if len(shared := np.unique(one[is_among(one, other)])):
                 raise ValueError(
                     f"training and holdout share {what}: {listed(shared, 3)}; {advice[what]}"
                 )

@@ -1,21 +1,18 @@
 """The roll of a guard's rows: who they are, and nothing else of them."""
 
-from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..support.arrays import Array, Flags, Indices, Rows
+from ..support.arrays import Array, Rows
 from ..support.caching import cached_property
 from ..support.hashing import digest
 from ..support.text import counted, listed
 from .samples import Ids, Samples
-from .vectors import as_numbers, as_text, as_vector, is_text
+from .vectors import as_numbers, as_text, as_vector, is_among, is_text, positions
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FLOAT = r"\d+(\.0+|(\.\d+)?e\+\d+)"
+FLOAT = re.compile(r"\d+(\.0+|(\.\d+)?e\+\d+)")
 # Models mostly share one list of ids, and matching it takes longer than judging one of them.
 REMEMBERED = 8
 
@@ -128,7 +125,7 @@ class Roll:
         if self._ids is not None and self._origin.ids is not None:
             # With a family id on one side only, the individual's id must do.
             both = keys.individuals is not None and self._ids.individuals is not None
-            alone = not both and not np.isin(keys.labels[:1], self._ids.labels).any()
+            alone = not both and not np.isin(self._ids.labels, keys.labels[:1]).any()
 
             def spelled(ids: Ids) -> Array:
                 if both:
@@ -151,35 +148,33 @@ class Roll:
 
 
 def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
-    import pandas as pd
+    def comparable(vector: Array) -> Array:
+        return as_text(vector) if is_text(given) or is_text(labels.holdout) else vector
 
-    def index(vector: Array) -> "pd.Index[Any]":
-        return pd.Index(as_text(vector) if is_text(given) or is_text(labels.holdout) else vector)
-
-    def is_known(own: "pd.Index[Any]") -> Flags:
-        # `isin` would loop in Python over text that Arrow holds.
-        return index(labels.everyone).unique().get_indexer(own) >= 0
-
-    own = index(given)
-    if is_text(given) and (floats := own.str.fullmatch(FLOAT)).any():
+    own, everyone = comparable(given), comparable(labels.everyone)
+    known = is_among(own, everyone)
+    if is_text(given):
         # pandas writes 17 as 17.0, and R writes 100000 as 1e+05.
-        floats &= ~is_known(own)
-        own = index(np.where(floats, as_text(as_numbers(np.where(floats, given, ""))), given))
-    if not own.is_unique:
-        repeats = [key for key, count in Counter(own.tolist()).items() if count > 1]
+        floats = ~known
+        floats[floats] = [FLOAT.fullmatch(key) is not None for key in given[floats].tolist()]
+        if floats.any():
+            own = np.where(floats, as_text(as_numbers(np.where(floats, given, ""))), given)
+            known = is_among(own, everyone)
+    # One search finds the holdout's rows, the training rows, and any id that is repeated.
+    lists = [labels.holdout, labels.holdout[:0] if labels.train is None else labels.train]
+    found = positions(own, np.concatenate([*map(comparable, lists), own]))
+    held, trained, first = np.split(found, np.cumsum([len(part) for part in lists]))
+    if len(repeats := np.unique(own[(first >= 0) & (first != np.arange(len(own)))])):
         raise ValueError(f"{title}: {counted(len(repeats), 'id')} repeated: {listed(repeats, 3)}")
-    held: Indices = own.get_indexer(index(labels.holdout))
     if len(missing := labels.holdout[held < 0]):
         raise ValueError(
             f"{title}: {counted(len(missing), 'id')} of the holdout missing: {listed(missing, 3)}"
         )
     if np.array_equal(held, np.arange(len(own))):
         return None, None
-    trained = None if labels.train is None else own.get_indexer(index(labels.train))
-    known = is_known(own)
-    known[[] if trained is None else trained[trained >= 0]] = True
+    known[trained[trained >= 0]] = True
     if len(extra := given[~known]):
         raise ValueError(
             f"{title}: {counted(len(extra), 'extra id')} that the data lacks: {listed(extra, 3)}"
         )
-    return held, trained if trained is not None and (trained >= 0).all() else None
+    return held, trained if len(trained) and (trained >= 0).all() else None

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..support.arrays import Array, Flags, Floats, Indices, Rows, within
+from ..support.arrays import Array, Flags, Floats, Indices, Rows, code_points, within
 from ..support.caching import cached_property
 from ..support.text import listed
 from .frames import is_pandas
 from .table import Table
-from .vectors import as_text, as_vector, is_text
+from .vectors import as_text, as_vector, is_among, is_text
 
 MALE, FEMALE = 1, 2
 
@@ -31,7 +31,7 @@ class Ids:
     def of_table(table: Table) -> "Ids":
         """Join the columns of a table, of which the last names the individual."""
         individuals = as_text(table[table.names[-1]]) if len(table.names) > 1 else None
-        return Ids(np.array(table.joined()), individuals)
+        return Ids(table.joined(), individuals)
 
     def at(self, rows: Indices) -> "Ids":
         """Return the ids of some rows."""
@@ -43,20 +43,23 @@ class Ids:
         labels = as_text(self.labels)
         if self.individuals is None:
             return labels
-        pairs = zip(labels.tolist(), self.individuals.tolist(), strict=True)
-        return np.array(
-            [own if label in (f"0 {own}", f"{own} {own}") else label for label, own in pairs]
-        )
+        own = self.individuals
+        return np.where((labels == "0 " + own) | (labels == own + " " + own), own, labels)
 
-    def loose(self) -> list[str]:
+    def loose(self) -> Array:
         """Return each id without what tools respell: its FID, letter case and leading zeros."""
         labels = as_text(self.labels) if self.individuals is None else self.individuals
-        return [label.strip().casefold().lstrip("0") for label in labels.tolist()]
+        if (points := code_points(labels)).max(initial=0) < 128:
+            capitals = (points >= ord("A")) & (points <= ord("Z"))
+            folded = np.where(capitals, points | 32, points).view(f"U{points.shape[1]}")[:, 0]
+        else:
+            folded = np.array([label.casefold() for label in labels.tolist()])
+        return np.strings.lstrip(np.strings.strip(folded), "0")
 
     def spellings(self, wanted: Array) -> Array:
         """Return the ids as text, in whichever form names more of those `wanted`."""
         forms = [as_text(self.labels), *([] if self.individuals is None else [self.individuals])]
-        return max(forms, key=lambda form: np.count_nonzero(np.isin(wanted, form)))
+        return max(forms, key=lambda form: np.count_nonzero(is_among(wanted, form)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,12 +252,12 @@ class Samples:
         assert self.origin.ids is not None
         wanted = as_text(ids)
         known = self.origin.ids.spellings(wanted)
-        if (unknown := wanted[~np.isin(wanted, known)]).size:
+        if (unknown := wanted[~is_among(wanted, known)]).size:
             raise ValueError(
                 f"the data lacks {len(unknown):,} of these ids: {listed(unknown, 3)}; to pass "
                 "over them, give the mask np.isin(data.ids, ids)"
             )
-        return np.asarray(np.isin(known, wanted)[self.numbers])
+        return np.asarray(is_among(known, wanted)[self.numbers])
 
     def find(self, rows: Any) -> Flags:
         """Return the mask of rows that are given by mask, number or id."""
@@ -267,7 +270,7 @@ class Samples:
             return _at_places(given, self.count)
         if is_text(given) or not ((given >= 0) & (given < self.count)).all():
             return self.by_id(given)
-        by_number, by_id = _at_places(given, self.count), np.isin(self.ids.keys, as_text(given))
+        by_number, by_id = _at_places(given, self.count), is_among(self.ids.keys, as_text(given))
         if by_id.sum() >= len(given) and not np.array_equal(by_id, by_number):
             raise ValueError(
                 "these could be ids or row numbers, and the two differ; give ids as text, or a mask"

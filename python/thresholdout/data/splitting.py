@@ -94,7 +94,7 @@ def _lots(samples: Samples, seed: int) -> Floats:
     else:
         lots = np.random.default_rng(key).random(samples.pool.size)
         return lots if samples.pool.places is None else lots[samples.pool.places]
-    return np.asarray((hash_labels(labels.tolist(), key) >> np.uint64(11)) / 2.0**53)
+    return np.asarray((hash_labels(labels, key) >> np.uint64(11)) / 2.0**53)
 
 
 def _by_lot(lots: Floats, shares: Sequence[float]) -> Indices:

@@ -1,6 +1,7 @@
 """Tables: named columns of numbers and text, as the library reads them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -142,10 +143,10 @@ class Table:
         """Return the columns that have no value."""
         return [name for name in self.names if not is_present(self[name]).any()]
 
-    def joined(self) -> list[str]:
+    def joined(self) -> Array:
         """Return each row as text, with spaces between its cells."""
-        columns = (as_text(self[name]).tolist() for name in self.names)
-        return list(map(" ".join, zip(*columns, strict=True)))
+        columns = (as_text(self[name]) for name in self.names)
+        return reduce(lambda left, right: left + " " + right, columns)
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return a frame, with nulls for missing text."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..support.arrays import Array, Flags, Floats, Indices
+from .. import _core
+from ..support.arrays import Array, Flags, Floats, Indices, code_points
 from ..support.hashing import digest, hash_labels
 
 # A column of text may take 16 MB as it is, and an abridged cell keeps this many characters.
@@ -64,6 +65,17 @@ def text_array(words: list[str]) -> tuple[Array, dict[str, str]]:
     return np.array(words, f"U{longest}"), whole
 
 
+def split_text(joined: str) -> tuple[Array, dict[str, str]]:
+    """Do as `text_array`, for words that each end in NUL."""
+    points = np.frombuffer(joined.encode("utf-32-le"), "<u4")
+    lengths = np.diff(np.flatnonzero(points == 0), prepend=-1) - 1
+    if (longest := int(lengths.max(initial=1))) > LEAST_ROOM:
+        return text_array(joined.split("\0")[:-1])
+    cells = np.zeros((len(lengths), longest), np.uint32)
+    cells[np.arange(longest) < lengths[:, None]] = points[points != 0]
+    return cells.view(f"U{longest}")[:, 0], {}
+
+
 def _in_utc(time: date) -> date:
     if isinstance(time, datetime) and time.tzinfo:
         return time.astimezone(UTC).replace(tzinfo=None)
@@ -87,7 +99,7 @@ def is_present(vector: Array) -> Flags:
 def as_text(vector: Array) -> Array:
     """Spell numbers as a file would: whole ones without a point."""
     if vector.dtype.kind != "f":
-        return vector.astype(str)
+        return vector.astype(str, copy=False)
     return np.array(list(map(_spell, vector.ravel().tolist())), dtype=str).reshape(vector.shape)
 
 
@@ -112,7 +124,7 @@ def canonical(vector: Array) -> Array:
             return np.asarray(vector, np.float32) + np.float32(0)  # The sum turns -0 into 0.
     words, which = np.unique(vector, return_inverse=True)
     # An f32 holds 24 bits of a whole number exactly.
-    codes = (hash_labels(words.tolist(), 0) >> np.uint64(40)).astype(np.float32)
+    codes = (hash_labels(words, 0) >> np.uint64(40)).astype(np.float32)
     return np.where(words == "", np.float32("nan"), codes)[which]
 
 
@@ -128,12 +140,27 @@ def positions(known: Array, values: Array) -> Indices:
     """Find where each value stands among the distinct values `known`, or give -1."""
     if not len(known):
         return np.full(values.shape, -1)
-    values = (
-        as_text(values) if is_text(known) else as_numbers(values) if is_text(values) else values
-    )
+    if is_text(known):
+        found = _core.label_positions(code_points(known), code_points(as_text(values)))
+        return found.reshape(values.shape)
+    values = as_numbers(values) if is_text(values) else values
     order = np.argsort(known)
     at = order[np.minimum(np.searchsorted(known[order], values), len(known) - 1)]
     return np.where(known[at] == values, at, -1)
+
+
+def is_among(values: Array, known: Array) -> Flags:
+    """Do as `np.isin`, in a fraction of its time for ids and hashes."""
+    if is_text(known):
+        return positions(known, values) >= 0
+    if not len(known):
+        return np.zeros(len(values), bool)
+    # Searches in rising order stay in the cache.
+    ordered, order, found = np.sort(known), np.argsort(values), np.empty(len(values), bool)
+    found[order] = (
+        ordered.take(ordered.searchsorted(rising := values[order]), mode="clip") == rising
+    )
+    return found
 
 
 def gather(values: Array, rows: Indices) -> Array:

@@ -36,9 +36,7 @@ class Digests:
     def row_keys(self) -> Array:
         """An odd number for each row, from its id or else its place."""
         ids = self.data.samples.ids
-        hashes = (
-            hash_labels(ids.keys.tolist(), 0) if ids else hash_numbers(np.arange(len(self.data)))
-        )
+        hashes = hash_labels(ids.keys, 0) if ids else hash_numbers(np.arange(len(self.data)))
         # An odd key loses no bit of the cell that it multiplies.
         return np.asarray(hashes.astype(np.uint32) | np.uint32(1))
 

@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from ..data.dataset import Dataset
 from ..data.overlap import Sketch
-from ..data.vectors import as_text, canonical
+from ..data.vectors import as_text, canonical, is_among
 from ..support.arrays import Array, Hashes, within
 from ..support.hashing import digest, hash_labels, hash_numbers
 from ..support.text import counted
@@ -129,7 +129,8 @@ class Roster(ABC):
         _, first, counts = np.unique(hashes[looked_at], return_index=True, return_counts=True)
         lone = looked_at[first[counts == 1]]
         held, trained = (
-            np.isin(self._salted(hashes[lone]), self._array(f"{alias} {name}")) for _, name in SIDES
+            is_among(self._salted(hashes[lone]), self._array(f"{alias} {name}"))
+            for _, name in SIDES
         )
         if np.count_nonzero(held ^ trained) > ABOVE_CHANCE * (len(looked_at) - len(counts)):
             sides[lone] = np.where(held == trained, UNKNOWN, np.where(held, HELD, TRAINED))
@@ -167,9 +168,9 @@ class _LabelledPeople(Roster):
 
     def _labels(self, data: Dataset) -> Hashes:
         if self._known_by == "ids" and data.samples.ids:
-            return hash_labels(data.samples.ids.keys.tolist(), self._salt)
+            return hash_labels(data.samples.ids.keys, self._salt)
         if self._known_by == "groups" and data.groups is not None:
-            return hash_labels(as_text(data.groups).tolist(), self._salt)
+            return hash_labels(as_text(data.groups), self._salt)
         raise LedgerError(
             f"{self._ledger.name} knows its people by their {self._known_by}, and this data has "
             "none"
@@ -178,13 +179,8 @@ class _LabelledPeople(Roster):
     def _aliases(self, parts: Sequence[Sketch]) -> dict[str, Hashes]:
         aliases = {"cells": self._cell_hashes(parts)}
         if self._known_by == "ids":
-            loose = [
-                label
-                for part in parts
-                if part.data.samples.ids
-                for label in part.data.samples.ids.loose()
-            ]
-            aliases["loose ids"] = hash_labels(loose, 0)
+            loose = [ids.loose() for part in parts if (ids := part.data.samples.ids)]
+            aliases["loose ids"] = hash_labels(np.concatenate(loose), 0)
         return aliases
 
     @override
@@ -192,7 +188,7 @@ class _LabelledPeople(Roster):
         labels = np.concatenate([self._labels(part.data) for part in parts])
         sides = np.zeros(len(labels), np.int8)
         for side, name in SIDES:
-            sides[np.isin(labels, self._array(name))] = side
+            sides[is_among(labels, self._array(name))] = side
         if not sides.all():
             for alias, hashes in self._aliases(parts).items():
                 sides = np.where(sides == UNKNOWN, self._sides_by(alias, hashes), sides)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.names import REPEATED
-from ..data.vectors import canonical
-from ..support.arrays import Indices
+from ..data.vectors import canonical, is_among
+from ..support.arrays import Hashes, Indices
 from ..support.hashing import digest, hash_labels
 
 # That is a thousand cells, of which a shuffle of even the rarest genotypes changes some.
@@ -34,7 +34,8 @@ class SpotCheck(NamedTuple):
 
     def agrees(self, data: Dataset, account: str) -> bool:
         """Tell whether those of the cells that are still here are as they were."""
-        here = np.flatnonzero([person in self.cells for person in _people(data, account)])
+        known = np.array([int(person, 16) for person in self.cells], np.uint64)
+        here = np.flatnonzero(is_among(_people(data, account), known))
         names = _distinct(data, self.columns)
         return not len(here) or all(
             set(zip(names, words, strict=True))
@@ -54,9 +55,9 @@ def _distinct(data: Dataset, names: list[str]) -> list[str]:
     return [name for name in names if places.get(name, REPEATED) != REPEATED]
 
 
-def _people(data: Dataset, account: str) -> list[str]:
+def _people(data: Dataset, account: str) -> Hashes:
     labels = data.samples.ids.keys if data.samples.ids else data.rows.astype(str)
-    return [f"{key:016x}" for key in hash_labels(labels.tolist(), int(account[:16], 16)).tolist()]
+    return hash_labels(labels, int(account[:16], 16))
 
 
 def _cells(data: Dataset, names: list[str], account: str) -> dict[str, list[str]]:
@@ -68,7 +69,7 @@ def _cells(data: Dataset, names: list[str], account: str) -> dict[str, list[str]
     ids, everyone = data.samples.ids, data.samples.origin.ids
     rows = Counter(everyone.keys.tolist() if everyone else ())
     return {
-        person: [digest(account, cell)[:4] for cell in cells[at, :, None]]
-        for at, person in enumerate(_people(data, account))
+        f"{person:016x}": [digest(account, cell)[:4] for cell in cells[at, :, None]]
+        for at, person in enumerate(_people(data, account).tolist())
         if ids is None or rows[ids.keys[at]] == 1
     }

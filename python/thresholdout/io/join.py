@@ -112,7 +112,9 @@ def match(own: Table, other: Table, path: Path | str) -> Indices:
             ids.select([n for n in ids.names if plain_title(n) not in FAMILY][-1:])
             for ids in (own, other)
         )
-        _require_unique(own.joined(), f"{path} has one id column, which is ambiguous: the data")
+        _require_unique(
+            own.joined().tolist(), f"{path} has one id column, which is ambiguous: the data"
+        )
     ours, theirs = _keys(own), _keys(other)
     _require_unique(theirs, str(path))
     place = {key: at for at, key in enumerate(theirs)}
@@ -126,7 +128,7 @@ def match(own: Table, other: Table, path: Path | str) -> Indices:
 
 
 def _keys(ids: Table) -> list[str]:
-    keys = ids.joined()
+    keys: list[str] = ids.joined().tolist()
     # pandas writes 17 as 17.0 once a column has held a null.
     is_float = all(re.search(r"\d\.0\b", key) for key in keys)
     return [re.sub(r"(?<=\d)\.0\b", "", key) for key in keys] if is_float else keys

@@ -145,4 +145,4 @@ def _write_variants(path: Path, count: int, species: np.random.Generator) -> Non
 
 def _write_part(path: Path, columns: dict[str, Any]) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(table_body(columns, "\t", verbatim=True))
+        draft.write_bytes(b"".join(table_body(columns, "\t", verbatim=True)))

@@ -94,7 +94,8 @@ def read_parquet(paths: list[Path], layout: Layout) -> Source:
         import pyarrow.parquet
 
     with naming(paths[0]):
-        stored = pyarrow.parquet.read_table(paths[0])
+        with pyarrow.parquet.ParquetFile(paths[0]) as file:
+            stored = file.read()
         frame = stored.to_pandas(ignore_metadata=True, date_as_object=False)
         # pandas stores its index as columns, unless it is a plain count of the rows.
         index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
@@ -117,7 +118,9 @@ def read_parquet(paths: list[Path], layout: Layout) -> Source:
                 "with samples in columns, only the first column may be text, and "
                 f"{listed(list(table.text), 2)} is too"
             )
-        features = Names(len(table), source.ids.joined() if source.ids else None).of().tolist()
+        features = (
+            Names(len(table), source.ids.joined().tolist() if source.ids else None).of().tolist()
+        )
         return Source(Table(features, table.numbers.T, {}), _samples(table.names), notes=notes)
 
 

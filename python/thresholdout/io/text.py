@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..data.table import Table
-from ..data.vectors import as_numbers, as_text, is_text, text_array
+from ..data.vectors import as_numbers, as_text, is_text, split_text
 from ..support.arrays import Array, Floats
 from ..support.text import counted, listed
 from . import dialect as dialects
@@ -156,7 +156,7 @@ def parse(
         )
         cells = {}
         for at, joined in words:
-            cells[at], cut = text_array(joined.split("\0")[:-1])
+            cells[at], cut = split_text(joined)
             whole.update(cut)
         return numbers[:rows], cells
 

@@ -99,14 +99,15 @@ def write_table(
     separator = "," if ".csv" in suffixes[-2:] and not for_plink else "\t"
     titles = {title: [title] for title in columns if with_header}
     header, body = (table_body(own, separator, verbatim=for_plink) for own in (titles, columns))
-    with replacing(target) as draft:
-        draft.write_bytes(
-            gzip.compress(header + body, 1) if suffixes[-1:] == [".gz"] else header + body
-        )
+    with replacing(target) as draft, draft.open("wb") as file:
+        if suffixes[-1:] == [".gz"]:
+            file.write(gzip.compress(b"".join(header + body), 1))
+        else:
+            file.writelines(header + body)
 
 
-def table_body(columns: Mapping[str, Any], separator: str, *, verbatim: bool) -> bytes:
-    """Return the lines of a table, without its header."""
+def table_body(columns: Mapping[str, Any], separator: str, *, verbatim: bool) -> list[bytes]:
+    """Return the lines of a table in bands, without its header."""
     return _core.write_table([_cells(own, verbatim) for own in columns.values()], ord(separator))
 
 

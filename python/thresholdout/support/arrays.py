@@ -24,3 +24,9 @@ def slices(length: int, step: int) -> Iterator[slice]:
 def within(rows: Rows, at: Indices) -> Indices:
     """Return the rows that stand at the places `at` of a selection."""
     return at if rows is None else rows[at]
+
+
+def code_points(text: Array) -> Array:
+    """Return a row for each entry of an array of text, padded with zeros."""
+    width = max(text.dtype.itemsize // 4, 1)
+    return np.require(text, f"U{width}", ["C", "A"]).reshape(-1, 1).view(np.uint32)

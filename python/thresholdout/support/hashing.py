@@ -3,12 +3,11 @@
 They are the same on every machine and in every release.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import xxhash
 
-from .arrays import Array, Hashes
+from .. import _core
+from .arrays import Array, Hashes, code_points
 
 
 def digest(*parts: str | bytes | Array) -> str:
@@ -27,11 +26,9 @@ def digest(*parts: str | bytes | Array) -> str:
     return state.hexdigest()
 
 
-def hash_labels(labels: Sequence[str], key: int) -> Hashes:
-    """Return the keyed xxh3 of each label."""
-    encoded = (label.encode(errors="surrogatepass") for label in labels)
-    hashes = (xxhash.xxh3_64_intdigest(label, key) for label in encoded)
-    return np.fromiter(hashes, np.uint64, len(labels))
+def hash_labels(labels: Array, key: int) -> Hashes:
+    """Return the keyed xxh3 of each label's UTF-8."""
+    return _core.label_hashes(code_points(labels), key)
 
 
 def hash_numbers(numbers: Array) -> Hashes:

@@ -107,7 +107,7 @@ mod _core {
         fisher_log_p, logistic_fits, partial_out, saddlepoint_log_p, student_log_p,
     };
     #[pymodule_export]
-    use super::tables::{parse_table, write_table};
+    use super::tables::{label_hashes, label_positions, parse_table, write_table};
     #[pymodule_export]
     use super::{Exhausted, instruction_sets, threads};
 

@@ -1,12 +1,13 @@
-//! Delimited text, in and out. A text column crosses as one string, each cell ending in NUL.
+//! Delimited text, in and out, and labels. A column of a file crosses as one string, each cell
+//! ending in NUL.
 
-use numpy::{PyArray2, PyArrayMethods};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use thresholdout_core::ensure;
-use thresholdout_core::text::{self, Body, Column, Syntax};
+use thresholdout_core::text::{self, Body, Column, Labels, Syntax};
 
-use crate::{Array, Result, entries, runtime};
+use crate::{Array, Result, Vector, entries, runtime};
 
 /// Room for the numbers, how many of its rows are filled, and the text columns.
 type Table<'py> = (Bound<'py, PyArray2<f64>>, usize, Vec<(usize, String)>);
@@ -48,11 +49,36 @@ pub enum Given<'py> {
 }
 
 #[pyfunction]
-pub fn write_table(py: Python, columns: Vec<Given>, separator: u8) -> Result<Vec<u8>> {
+pub fn write_table(py: Python, columns: Vec<Given>, separator: u8) -> Result<Vec<Vec<u8>>> {
     let columns = columns.iter().map(|column| match column {
         Given::Numbers(numbers) => entries(numbers).map(Column::Numbers),
         Given::Text(cells) => Ok(Column::Text(cells.split_terminator('\0').collect())),
     });
     let (runtime, columns) = (runtime(py)?, columns.collect::<Result<Vec<_>>>()?);
     Ok(py.detach(|| text::write(&runtime, &columns, separator))?)
+}
+
+/// `points` has a row for each label.
+fn labels<'a>(points: &'a Array<u32>) -> Result<Labels<'a>> {
+    Ok(Labels::new(entries(points)?, points.shape().last().copied().unwrap_or(0))?)
+}
+
+#[pyfunction]
+pub fn label_hashes<'py>(
+    py: Python<'py>,
+    points: Array<u32>,
+    key: u64,
+) -> Result<Vector<'py, u64>> {
+    let (runtime, labels) = (runtime(py)?, labels(&points)?);
+    Ok(py.detach(|| labels.hashes(&runtime, key)).into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn label_positions<'py>(
+    py: Python<'py>,
+    known: Array<u32>,
+    wanted: Array<u32>,
+) -> Result<Vector<'py, i64>> {
+    let (runtime, known, wanted) = (runtime(py)?, labels(&known)?, labels(&wanted)?);
+    Ok(py.detach(|| known.positions(&runtime, wanted)).into_pyarray(py))
 }

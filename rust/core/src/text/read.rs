@@ -1,5 +1,6 @@
 use memchr::{memchr, memchr_iter};
 
+use super::POWERS_OF_TEN;
 use crate::tile::Runtime;
 use crate::{Error, Result, ensure};
 
@@ -204,8 +205,6 @@ fn plain_rows<'a>(
 /// rounded correctly (Clinger, 1990).
 #[inline(always)]
 fn leading_number(bytes: &[u8]) -> Option<(f64, usize)> {
-    const POWERS: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     let sign = usize::from(*bytes.first()? == b'-');
     let mut whole = 0_u64;
     let mut digits = |mut at: usize| {
@@ -218,7 +217,7 @@ fn leading_number(bytes: &[u8]) -> Option<(f64, usize)> {
     let end = if bytes.get(point) == Some(&b'.') { digits(point + 1) } else { point };
     let places = end.saturating_sub(point + 1);
     (1..=15).contains(&(point - sign + places)).then(|| {
-        let size = whole as i64 as f64 / POWERS[places];
+        let size = whole as i64 as f64 / POWERS_OF_TEN[places];
         (f64::from_bits(size.to_bits() | (sign as u64) << 63), end)
     })
 }

@@ -1,5 +1,6 @@
+use super::POWERS_OF_TEN;
 use crate::tile::{Runtime, ranges};
-use crate::{Error, Result, ensure};
+use crate::{Result, ensure};
 
 pub enum Column<'a> {
     Numbers(&'a [f64]),
@@ -15,44 +16,56 @@ impl Column<'_> {
     }
 }
 
-/// The rows of a table, with numbers to eight significant digits and NaN as `NA`.
-pub fn write(runtime: &Runtime, columns: &[Column], separator: u8) -> Result<Vec<u8>> {
+/// The rows of a table, in bands, with numbers to eight significant digits and NaN as `NA`.
+pub fn write(runtime: &Runtime, columns: &[Column], separator: u8) -> Result<Vec<Vec<u8>>> {
     let rows = columns.first().map_or(0, Column::count);
     ensure!(columns.iter().all(|column| column.count() == rows), "the columns differ in length");
-    let parts = runtime.map(rows * columns.len() * 64, ranges(rows, 4096), |band| {
-        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
-        let mut digits = ryu::Buffer::new();
+    Ok(runtime.map(rows * columns.len() * 64, ranges(rows, 4096), |band| {
+        let mut out = Vec::with_capacity(band.len() * columns.len() * 10);
         for row in band {
-            for column in columns {
+            for (at, column) in columns.iter().enumerate() {
                 match column {
-                    Column::Numbers(numbers) => {
-                        writer.write_field(spell(numbers[row], &mut digits))?
+                    Column::Numbers(numbers) => push_number(numbers[row], &mut out),
+                    // A blank line would be no row.
+                    Column::Text(cells) if columns.len() == 1 && cells[row].is_empty() => {
+                        out.extend(b"\"\"")
                     }
-                    Column::Text(cells) => writer.write_field(cells[row])?,
+                    Column::Text(cells) => push_text(cells[row], separator, &mut out),
                 }
+                out.push(if at + 1 < columns.len() { separator } else { b'\n' });
             }
-            writer.write_record(None::<&[u8]>)?;
         }
-        writer.into_inner().map_err(|error| csv::Error::from(error.into_error()))
-    });
-    let parts: std::result::Result<Vec<_>, _> = parts.into_iter().collect();
-    Ok(parts.map_err(|error| Error::System(error.to_string()))?.concat())
+        out
+    }))
 }
 
-fn spell(number: f64, digits: &mut ryu::Buffer) -> &str {
-    if number.is_nan() {
-        return "NA";
-    }
-    let places = 7.0 - number.abs().log10().floor();
-    let rounded = if !number.is_finite() || places <= 0.0 || number == 0.0 {
-        number
-    } else if places <= 22.0 {
-        // Powers of ten are exact this far, so the quotient prints with no stray digits.
-        let scale = 10_f64.powi(places as i32);
-        (number * scale).round() / scale
+fn push_text(cell: &str, separator: u8, out: &mut Vec<u8>) {
+    if cell.bytes().any(|byte| byte == separator || matches!(byte, b'"' | b'\n' | b'\r')) {
+        out.extend(format!("\"{}\"", cell.replace('"', "\"\"")).as_bytes());
     } else {
-        format!("{number:.7e}").parse().unwrap_or(number)
-    };
-    let text = digits.format(rounded);
-    text.strip_suffix(".0").unwrap_or(text)
+        out.extend(cell.as_bytes());
+    }
+}
+
+fn push_number(number: f64, out: &mut Vec<u8>) {
+    if number.is_nan() {
+        out.extend(b"NA");
+    } else if number.abs() < 1e15 && number as i64 as f64 == number {
+        out.extend(itoa::Buffer::new().format(number as i64).as_bytes());
+    } else {
+        let mut digits = zmij::Buffer::new();
+        let text = digits.format(rounded(number));
+        out.extend(text.strip_suffix(".0").unwrap_or(text).as_bytes());
+    }
+}
+
+fn rounded(number: f64) -> f64 {
+    if number.abs() >= 1e7 {
+        return number;
+    }
+    // The powers are exact, so the quotient prints with no stray digits.
+    match POWERS_OF_TEN[1..].iter().find(|&scale| number.abs() * scale >= 1e7) {
+        Some(scale) => ((number.abs() * scale + 0.5) as i64 as f64 / scale).copysign(number),
+        None => format!("{number:.7e}").parse().unwrap_or(number),
+    }
 }

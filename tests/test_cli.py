@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import thresholdout as th
 from helpers import filled, genotypes, ols_t, write_bed
+from thresholdout.support.checks import extra
 
 
 @pytest.fixture
@@ -128,3 +129,11 @@ def test_the_demo_as_a_process(tmp_path):
         in subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
     )
     assert (tmp_path / "demo.png").exists()
+
+
+def test_a_missing_extra_names_both_commands_that_install_it():
+    with (
+        pytest.raises(ImportError, match=r'install "matplotlib>=[\d.]+"; .*install ".\[plot\]"'),
+        extra("plot"),
+    ):
+        __import__("no_such_package")

@@ -189,3 +189,37 @@ def test_log_loss_needs_probabilities(labelled):
     )
     with pytest.raises(ValueError, match="needs probabilities"):
         exact(labelled, th.LogLoss(model.decision_function))
+
+
+def test_the_lower_word_as_positive_equals_a_target_that_is_recoded(labelled):
+    train, holdout = labelled
+    recoded = [th.Dataset(side.X, side.y == "no") for side in labelled]
+    model, other = (LogisticRegression(tol=1e-9).fit(own.X, own.y) for own in (train, recoded[0]))
+    prices = {"false_positive": 1, "false_negative": 7}
+    chances = model.predict_proba(holdout.X)[:, 0]
+    _, fp, fn, _ = metrics.confusion_matrix(holdout.y == "no", chances >= 0.2).ravel()
+    cost = exact(labelled, th.Cost(model, 0.2, positive="no", **prices))
+    assert float(cost) == pytest.approx((fp + 7 * fn) / len(holdout))
+    assert_allclose(
+        exact(labelled, th.Calibration(model, positive="no")).value,
+        exact(recoded, th.Calibration(other)).value,
+        atol=1e-5,
+    )
+    assert th.costs(holdout.y, chances, cutoffs=0.2, positive="no", **prices).cost == fp + 7 * fn
+    slope = th.calibration(holdout.y, chances, positive="no").slope
+    assert slope == pytest.approx(np.polyfit(chances, holdout.y == "no", 1)[0])
+    with pytest.raises(ValueError, match="pass positive='no'"):
+        th.costs(holdout.y, chances, **prices)
+    with pytest.raises(ValueError, match="pass positive='no'"):
+        th.calibration(holdout.y, chances)
+    with pytest.raises(ValueError, match="either label"):
+        exact(labelled, th.Cost(th.Predictions(chances), 0.2, positive="no", **prices))
+    with pytest.raises(ValueError, match="one of two words"):
+        exact(labelled, th.Calibration(model, positive="No"))
+
+
+def test_an_answer_names_the_positive_label_and_counts_misspelt_ones(labelled):
+    calls = th.Predictions(["yse", "yse", *labelled[1].y[2:]])
+    named, counted = exact(labelled, th.F1(calls)).notes
+    assert "'yes'" in named
+    assert counted.endswith(": 2 predictions")

@@ -36,6 +36,7 @@ def results():
         guard.query(th.Calibration(model)),
         guard.query(th.Cost(model, [-1, 0, 1], **prices)),
         guard.select(th.R2(model.first(0), baseline=model)),
+        guard.query(th.ScoreReport(found.score(2))),
         th.cross_validate(train, 3),
         th.costs(train.y, model.predict(train), **prices),
         th.calibration(train.y, model.predict(train)),
@@ -73,7 +74,7 @@ def test_each_result_has_a_plot_whose_legend_covers_no_data(results):
 def test_a_guarded_calibration_is_drawn_against_the_predictions(results):
     answers = results[1][0]
     axes = answers.plot().axes[0]
-    drawn = np.vstack([line.get_xydata() for line in axes.lines[2:]])
+    drawn = np.vstack([line.get_xydata() for line in axes.lines[1:]])
     assert_allclose(np.sort(drawn[:, 1]), np.sort(answers.value[2:]))
     assert_allclose(drawn[:, 0], drawn[:, 1], atol=0.3)
     pyplot.close("all")
@@ -86,3 +87,11 @@ def test_only_a_long_call_that_is_watched_shows_progress(watched, patience, monk
     th.cross_validate(th.simulate(), 2)
     shown = capsys.readouterr().err
     assert ("Cross-validating" in shown, "Searching" in shown) == (watched and not patience, False)
+
+
+def test_a_selection_among_other_libraries_models_shows_progress(monkeypatch, capsys):
+    guard = th.Thresholdout(*th.simulate().split())
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    guard.select(th.R2([lambda X: X[:, 0], lambda X: X[:, 1]]))
+    assert "Selecting" in capsys.readouterr().err

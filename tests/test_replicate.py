@@ -277,3 +277,16 @@ def test_rs_numbers_beat_positions_that_only_count_the_lines():
     fields = {field: own[field][::-1] for field in ("sid", "allele_1", "allele_2")}
     rewritten("a", data.X[:, ::-1], **fields)
     assert_allclose(score.predict(read("a")), expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("always:skipped 1 hit")
+def test_a_hit_that_a_filter_left_out_is_skipped_and_named(run):
+    th.simulate_genotypes("c", 600, 440)
+    found = th.screen(th.read("c.bed"))
+    rare, common = found.names[np.argsort(-abs(found.frequency - 0.5))[[0, -1]]]
+    Path("hits.txt").write_text(f"{rare}\n{common}\n")
+    run("study s c.bed --maf 0.2 --no-mixed")
+    assert f"left out: {rare!r}" in run("replicate s --hits hits.txt --out t.tsv")
+    assert pd.read_csv("t.tsv", sep="\t").name.tolist() == [common]
+    run("score s --report --plot report.png")
+    assert Path("report.png").read_bytes().startswith(b"\x89PNG")

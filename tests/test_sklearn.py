@@ -115,3 +115,12 @@ def test_the_selector_keeps_whole_columns_of_text(k, rng):
     y = (frame.site == "b") + frame.dose + rng.standard_normal(900)
     kept = ScreenSelector(k).set_output(transform="pandas").fit_transform(frame, y)
     pd.testing.assert_frame_equal(kept, frame[["site", "dose"]])
+
+
+def test_a_pipeline_keeps_the_text_of_a_frame(rng):
+    frame = pd.DataFrame(rng.standard_normal((500, 5))).add_prefix("x")
+    frame["plan"] = rng.choice(["basic", "full"], 500)
+    y = frame.x3 + 2 * (frame.plan == "full") + 0.1 * rng.standard_normal(500)
+    pipeline = make_pipeline(ScreenSelector(2), StepwiseRegressor()).fit(frame, y)
+    pd.testing.assert_frame_equal(pipeline[0].transform(frame), frame[["x3", "plan"]])
+    assert pipeline.score(frame, y) > 0.99

@@ -34,10 +34,13 @@ def _figure(
 
 
 def _with_legend(figure: Figure, axes: Any = None) -> Figure:
-    """Put the legend of one panel below all of them, where it covers no data."""
-    handles, labels = (axes or figure.axes[0]).get_legend_handles_labels()
+    """Put the legend of one panel, or of all, below them, where it covers no data."""
+    found = (own.get_legend_handles_labels() for own in ([axes] if axes else figure.axes))
+    entries = {label: handle for own in found for handle, label in zip(*own, strict=True)}
     columns = 4 if figure.get_figwidth() > 6 else 2
-    figure.legend(handles, labels, frameon=False, loc="outside lower center", ncols=columns)
+    figure.legend(
+        entries.values(), entries, frameon=False, loc="outside lower center", ncols=columns
+    )
     return figure
 
 
@@ -50,8 +53,12 @@ def screen(
     tested: int,
     inflation: float,
     trait: str,
+    names: Array | None,
 ) -> Figure:
-    """Draw Manhattan and QQ plots. A column with no place has the position 0 or less."""
+    """Draw Manhattan and QQ plots. A column with no place has the position 0 or less.
+
+    If none has one, `names` label them in their order.
+    """
     figure, (manhattan, qq) = _figure(12, 4, 1, 2, width_ratios=[3, 1], sharey=True)
     strength, dots = -log10_p, {"marker": ".", "markersize": 4, "linestyle": "", "rasterized": True}
     # Variants with no position would pile up in one place, and look like a peak.
@@ -65,6 +72,9 @@ def screen(
         unplaced = f" ({counted(int((~placed).sum()), 'variant')} with no position not shown)"
         manhattan.set_xlabel("chromosome" + unplaced * (not placed.all()))
         manhattan.axhline(-math.log10(5e-8), color=ORANGE, linewidth=1, label="genome-wide, 5e-8")
+    elif names is not None:
+        x = np.arange(len(names), dtype=float)
+        manhattan.set_xticks(x, names, rotation=45, ha="right", **VERBATIM)
     else:
         manhattan.set_xlabel("column")
     for colour, own in ((BLUE, ~shaded), (GREY, shaded)):
@@ -192,15 +202,15 @@ def _named_numbers(names: Array) -> Floats:
 
 
 def guarded_calibration(given: Any, title: str) -> Figure:
-    """Draw a guard's intercept and slope as a line, and its mean in each bin."""
+    """Draw a guard's mean in each bin against the prediction."""
     if len(given) <= 2:
         return answers(given, title)
     figure, axes = _figure(5.5, 5)
     predicted = _named_numbers(given.names[2:])
-    ends, (intercept, slope) = predicted[[0, -1]], given.value[:2]
+    ends = predicted[[0, -1]]
     axes.plot(ends, ends, color=GREY, linestyle="--", label="perfect")
-    words = f"slope {slope:.2f}, in [{given.low[1]:.2f}, {given.high[1]:.2f}]"
-    axes.plot(ends, intercept + slope * ends, color=GREEN, linewidth=1, label=words)
+    # No line is drawn, as its intercept may be a guess while its slope is the holdout's.
+    title += f": slope {given.value[1]:.2f}, in [{given.low[1]:.2f}, {given.high[1]:.2f}]"
     _intervals(axes, given, np.arange(2, len(given)), predicted)
     axes.set(xlabel="predicted", ylabel="observed", title=title)
     return _with_legend(figure)
@@ -214,6 +224,19 @@ def guarded_costs(given: Any, title: str) -> Figure:
     return _with_legend(figure)
 
 
+def score_report(given: Any, title: str) -> Figure:
+    """Draw a panel for each measure, of the covariates, the score, both and the increment."""
+    measures, _, parts = np.char.partition(given.names.astype(str), ", ").T
+    shown = list(dict.fromkeys(measures[parts != ""].tolist()))
+    figure, grid = _figure(2.5 + 3 * len(shown), 4, 1, len(shown), squeeze=False)
+    for axes, measure in zip(grid[0], shown, strict=True):
+        at = np.flatnonzero(measures == measure)
+        _intervals(axes, given, at, np.arange(len(at)))
+        axes.set_xticks(np.arange(len(at)), parts[at])
+        axes.set(ylabel=measure, xlim=(-0.5, len(at) - 0.5))
+    return _with_legend(figure)
+
+
 def choice(name: str, value: float, low: float, high: float, kind: str, count: int) -> Figure:
     """Draw a winner's value and interval. A baseline that stands has neither."""
     figure, axes = _figure(6, 1.8)
@@ -221,7 +244,10 @@ def choice(name: str, value: float, low: float, high: float, kind: str, count: i
     axes.plot(value, 0, "o", color=ORANGE)
     axes.set_yticks([0], [name], **VERBATIM)
     models = counted(count, "model")
-    axes.set(xlabel=kind, title=f"Unbeaten by {models}" if np.isnan(value) else f"Best of {models}")
+    axes.set(xlabel=kind, title=f"Best of {models}")
+    if np.isnan(value):
+        axes.set(title=f"The baseline stands: of {models}, none led its {kind}")
+        axes.set_axis_off()
     return figure
 
 

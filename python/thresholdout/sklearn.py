@@ -25,6 +25,7 @@ from .stats.screen import Screen, screen_one
 from .stats.stepwise import stepwise
 from .support.arrays import Array, Flags, Floats
 from .support.checks import extra
+from .support.progress import showing
 
 with extra("sklearn"):
     from sklearn.base import (
@@ -249,8 +250,7 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             raise ValueError(
                 f"rule must be 'bonferroni' or 'benjamini_hochberg', not {self.rule!r}"
             )
-        has_text = is_frame(X) and (frame := UserFrame(X)).numbers(frame.names) is None
-        if has_text:
+        if has_text := _has_text(X):
             X, y = self._validated(X, y)
         else:  # The scan finds infinity itself, without a pass of its own.
             options = {**_ACCEPTED, "ensure_all_finite": False}
@@ -278,6 +278,14 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         passed = ranked[np.isin(ranked, sources[self.selected_])]
         self.scores_, self.selected_ = scores, passed if self.k is None else ranked[: self.k]
 
+    def transform(self, X: Any) -> Any:
+        """Keep the selected columns. A frame with text stays a frame, with its dtypes."""
+        if not _has_text(X):
+            return super().transform(X)
+        kept, frame = self.get_support(indices=True), UserFrame(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return frame.part(None, [frame.names[at] for at in kept])
+
     @property
     def provenance(self) -> Provenance | None:
         """The rows of the fit, by which a guard refuses a pipeline that has seen its holdout."""
@@ -286,6 +294,10 @@ class ScreenSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
     def _get_support_mask(self) -> Flags:
         check_is_fitted(self)
         return np.isin(np.arange(self.n_features_in_), self.selected_)
+
+
+def _has_text(X: Any) -> bool:
+    return is_frame(X) and (frame := UserFrame(X)).numbers(frame.names) is None
 
 
 class SearchStopped(BaseException):
@@ -481,7 +493,11 @@ class GuardSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             else ParameterSampler(self.param_grid, self.n_iter, random_state=self.random_state)
         )
         unfitted = (clone(self.estimator).set_params(**clone(own, safe=False)) for own in settings)
-        models = Parallel(self.n_jobs)(delayed(own.fit)(X, y, **fit_params) for own in unfitted)
+        models, fits = [], (delayed(own.fit)(X, y, **fit_params) for own in unfitted)
+        with showing("Fitting", steps=len(settings)) as advance:
+            for model in Parallel(self.n_jobs, return_as="generator")(fits):
+                models.append(model)
+                advance()
         measure = (self.measure or _usual_measure(self.estimator))(models)
         self.choice_ = choice = self.guard.select(measure)
         assert choice.index is not None

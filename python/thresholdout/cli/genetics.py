@@ -55,6 +55,7 @@ def _screen(study: "th.Study", trait: str | None) -> "th.Screen":
 
 
 def _shortlist(
+    study: "th.Study",
     found: "th.Screen",
     top: int | None,
     p: float | None,
@@ -64,7 +65,8 @@ def _shortlist(
 ) -> "th.Screen":
     window = given({"kb": kb})
     if hits is not None:
-        found = found.select(read_hits(hits, found.variants))
+        filtered = any(study.train.filtered.values())
+        found = found.select(read_hits(hits, found.variants, filtered=filtered))
     if p is not None:
         found = found.clump(p, **given({"r2": max_r2}), **window)
         return found if top is None else found.top(top)
@@ -89,7 +91,7 @@ def confirm(
     with showing("Confirming"):
         opened = open_study(folder, trait, options["hits"])
         found = _screen(opened, trait)
-        verdicts = opened.guard.confirm(_shortlist(found, **options), trait=trait)
+        verdicts = opened.guard.confirm(_shortlist(opened, found, **options), trait=trait)
     click.echo(verdicts)
     write(verdicts, out)
     if manhattan:
@@ -122,7 +124,7 @@ def replicate(
         found = _screen(opened, trait)
         if found.variants.sites and options["p"] is options["hits"] is None:
             options["p"] = 5e-8 if options["top"] is None else 1.0
-        table = opened.guard.replicate(_shortlist(found, **options), trait=trait)
+        table = opened.guard.replicate(_shortlist(opened, found, **options), trait=trait)
     click.echo(table if len(table) else "No locus reaches that p; give a higher --p, or --top.")
     write(table, out)
     if plot:
@@ -172,6 +174,7 @@ def _numbers(words: list[str], kind: type, example: str) -> list[Any]:
 @output_option("--out", "Write the answers to this .tsv or .csv.")
 @output_option("--export", "Write the weights for plink2 --score; with a report, the best alone.")
 @output_option("--scores", "Write each person's scores to this .tsv or .csv.")
+@output_option("--plot", "Draw the answers in this image.")
 def score(
     folder: Path,
     sizes: list[str],
@@ -186,6 +189,7 @@ def score(
     out: Path | None,
     export: Path | None,
     scores: Path | None,
+    plot: Path | None,
     **options: Any,
 ) -> None:
     """Build polygenic scores, and judge them on the holdout.
@@ -213,4 +217,6 @@ def score(
         if scores:
             opened.write_scores(model, scores)
             note(f"Wrote {scores}")
+        if plot:
+            save(result.plot(), plot)
     report(result, (opened.reserved or opened).budget if final else opened.budget, out)

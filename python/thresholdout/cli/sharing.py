@@ -43,7 +43,8 @@ def token(folder: Path, name: str | None, revoke: bool, **quota: Any) -> None:
     if name is None and (revoke or quota):
         raise click.UsageError("say whose token or quota, with NAME")
     if name is not None and not revoke and not (quota and name in analysts):
-        click.echo(f"Token for {name}: {analysts.mint(name, **quota)}")
+        which = "in place of the old one" if name in analysts else "who is new"
+        click.echo(f"Token for {name}, {which}: {analysts.mint(name, **quota)}")
         return
     if name is not None:
         analysts.set_quota(name, **quota)
@@ -102,7 +103,8 @@ def submit(
         if choice.improved
         else "Your best stands: this did not lead it by a standard error"
     )
-    note(guard.budget)
+    for line in (*choice.notes, guard.budget):
+        note(line)
 
 
 @click.command()

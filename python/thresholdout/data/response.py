@@ -15,12 +15,21 @@ HIGHER_WORDS = ("case", "cases", "affected", "true")
 LOWER_WORDS = ("control", "controls", "ctrl", "ctrls", "unaffected", "false")
 # A count or a price has more distinct values than this, and ordinary classes fewer.
 MOST_SHOWN = 20
+# A useless model ranks the training rows backwards by this many standard errors once in 30,000.
+REVERSED = 4
 
 
 def case_label(labels: Array) -> str | None:
     """Return the label of the cases, if these distinct labels are those of cases and controls."""
     words = sorted(labels.tolist(), key=str.lower) if is_text(labels) and len(labels) == 2 else []
     return words[0] if STATUSES.fullmatch(" ".join(words)) else None
+
+
+def ranks_backwards(scores: Floats, positive: Array) -> bool:
+    """Tell whether scores are plainly lower for the rows that are positive."""
+    if not scores.std() * positive.std() > 0:
+        return False
+    return bool(np.corrcoef(scores, positive)[0, 1] * len(scores) ** 0.5 < -REVERSED)
 
 
 class Response:
@@ -133,6 +142,11 @@ class Response:
         """The labels, for a message. Many may be a holdout's own values, so they are not listed."""
         few = len(self.labels) <= MOST_SHOWN
         return f"the target's labels, {listed(self.labels, 4)}" if few else "the target's labels"
+
+    def positive_note(self, positive: object) -> list[str]:
+        """Say which of two words is positive, unless the user has."""
+        is_open = positive is None and is_text(self.y) and self.binary
+        return [f"The positive label is {self.labels[1].item()!r}."] if is_open else []
 
     def require_labels(self, what: str) -> None:
         """Refuse a target that is a quantity."""

@@ -166,13 +166,14 @@ def _match(given: Array, labels: _Labels, title: str) -> tuple[Rows, Rows]:
     held, trained, first = np.split(found, np.cumsum([len(part) for part in lists]))
     if len(repeats := np.unique(own[(first >= 0) & (first != np.arange(len(own)))])):
         raise ValueError(f"{title}: {counted(len(repeats), 'id')} repeated: {listed(repeats, 3)}")
+    known[trained[trained >= 0]] = True
     if len(missing := labels.holdout[held < 0]):
         raise ValueError(
             f"{title}: {counted(len(missing), 'id')} of the holdout missing: {listed(missing, 3)}"
+            + f"; the data lacks its {listed(given[~known], 3)}" * (not known.all())
         )
     if np.array_equal(held, np.arange(len(own))):
         return None, None
-    known[trained[trained >= 0]] = True
     if len(extra := given[~known]):
         raise ValueError(
             f"{title}: {counted(len(extra), 'extra id')} that the data lacks: {listed(extra, 3)}"

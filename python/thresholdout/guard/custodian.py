@@ -492,7 +492,8 @@ class Custodian:
 def _unless_failed(released: Result | None, subject: Subject) -> Result:
     if released is None:
         raise ValueError(
-            f"{subject.description} failed on rows of the holdout: it raised an error there, a "
+            f"{'one or more of ' * (len(subject.names()) > 1)}{subject.description} failed on "
+            "rows of the holdout: it raised an error there, a "
             "value was not a finite number, or the rows leave the measure undefined, as an empty "
             "slice does. The details would tell of those rows, and this much has been charged. "
             "Make a model handle any row, such as unseen levels and gaps"

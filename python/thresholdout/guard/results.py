@@ -169,7 +169,7 @@ class Answers:
         write_table(path, self._columns(), self.files)
 
     def plot(self) -> "Figure":
-        """Draw each answer with its interval; for `Calibration` and `Cost`, as their curves.
+        """Draw each answer with its interval, in a layout that suits the query.
 
         Examples
         --------
@@ -178,7 +178,11 @@ class Answers:
         """
         from .. import plot
 
-        kinds = {"Calibration": plot.guarded_calibration, "Cost": plot.guarded_costs}
+        kinds = {
+            "Calibration": plot.guarded_calibration,
+            "Cost": plot.guarded_costs,
+            "ScoreReport": plot.score_report,
+        }
         return kinds.get(self._subject.kind, plot.answers)(self, self._title())
 
     def _title(self) -> str:
@@ -208,13 +212,13 @@ class Answers:
         ]
         if unanswered := int((~self.answered).sum()):
             facts.append(f"{unanswered:,} unanswered as the budget ran out")
-        if len(self) > 1 and self.has_leader:
+        if len(self) > 1 and self.has_leader and self._subject.kind != "Calibration":
             facts.append(f"and the best there is {self.names[self.best]!r}")
         columns = {name: cells[:rows] for name, cells in self._columns().items()}
         return Display(f"{self._title()}: {', '.join(facts)}", columns, len(self), self.notes)
 
     def _display(self) -> Display:
-        return self._first(SHOWN_ROWS)
+        return self._first(None if self._subject.kind == "ScoreReport" else SHOWN_ROWS)
 
 
 @displayed

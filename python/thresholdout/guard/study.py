@@ -205,7 +205,7 @@ class Study:
         if earlier and file.split != earlier.split:
             raise ValueError(
                 f"{folder} holds out {earlier.share:g} and reserves {earlier.reserve:g} with seed "
-                f"{earlier.seed}, and its split is fixed"
+                f"{earlier.seed}, and its split is fixed: leave out --holdout, --reserve and --seed"
             )
         data = file.read()
         for role, has in (("target", bool(data.traits)), ("groups", data.groups is not None)):
@@ -562,7 +562,10 @@ class Study:
         ['R2, covariates', 'R2, score', 'R2, both', 'R2, increment']
         """
         if final and self.reserved is None:
-            raise ValueError("a final report needs a reserved shard, and this study has none")
+            raise ValueError(
+                "a final report needs reserved rows, and this study was made without --reserve; "
+                "--report gives the same figures from the holdout, with noise"
+            )
         measure, best = measure or scores.usual_measure, scores.model.one(0)
         # What a report refuses, it must refuse before the choice is paid for.
         ScoreReport(best, measure, prevalence=prevalence).require_suitable(scores.response)

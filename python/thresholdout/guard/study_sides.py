@@ -36,7 +36,13 @@ def deal(data: Dataset, file: StudyFile, *, by_account: bool = True) -> Sides:
     if file.cohort is None:
         sides = _split(data, file, by_account=by_account)
     else:
-        sides = _split(file.cohort.read(), file, by_account=by_account)._replace(train=data)
+        try:
+            cohort = file.cohort.read()
+        except ValueError as error:
+            shares = set(file.cohort.paths()) & set(file.inputs.paths())
+            advice = "; it takes the first's files unless given its own, as by --holdout-groups"
+            raise ValueError(f"in the second cohort, {error}{advice * bool(shares)}") from None
+        sides = _split(cohort, file, by_account=by_account)._replace(train=data)
     if (train := sides.train) is None:
         return sides
     if file.cohort is not None and train.variants.sites and sides.holdout.variants.sites:

@@ -233,7 +233,10 @@ class Thresholdout:
 
     def _notes(self, trial: Trial) -> list[str]:
         is_polygenic = any(isinstance(model, Score) for model in trial.subject.models)
-        return [RELATIVES] if is_polygenic and self.custodian.has_relatives else []
+        return [
+            *trial.subject.notes,
+            *[RELATIVES] * (is_polygenic and self.custodian.has_relatives),
+        ]
 
     @showing("Selecting")
     def select(self, measure: Measure, *, trait: Trait = None, replay: str | None = None) -> Choice:
@@ -278,6 +281,8 @@ class Thresholdout:
         self, query: Any, *, bounds: Any = None, trait: Trait = None, replay: str | None = None
     ) -> Answers:
         """Give exact holdout values, for the last figure of a study. This closes the account.
+
+        It takes one measure. For others, `release` the rows afterwards, and read them yourself.
 
         Parameters
         ----------

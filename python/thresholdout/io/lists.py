@@ -14,6 +14,7 @@ from ..data.names import REPEATED
 from ..data.table import Table
 from ..data.variants import Sites, Variants
 from ..support.arrays import Array, Indices
+from ..support.text import counted, listed
 from .dialect import IsData, has_words_over_numbers
 from .join import plain_title
 from .source import Layout
@@ -238,10 +239,19 @@ def read_listing(path: Path, variants: Variants) -> Listing:
     return _shortlist(path)
 
 
-def read_hits(path: Path, variants: Variants) -> Indices:
-    """Return the columns that a file lists, each once."""
+def read_hits(path: Path, variants: Variants, *, filtered: bool = False) -> Indices:
+    """Return the columns that a file lists, each once. `filtered` data may lack some of them."""
     listing = read_listing(path, variants)
-    columns = listing.locate(variants)
+    columns, absent = listing.locate(variants), []
     for line in np.flatnonzero(columns < 0).tolist():
-        columns[line] = variants.find(listing.names[line])
-    return np.array(list(dict.fromkeys(columns.tolist())), np.int64)
+        if filtered and listing.names[line] not in variants.places and columns.max() >= 0:
+            absent.append(listing.names[line])
+        else:
+            columns[line] = variants.find(listing.names[line])
+    if absent:
+        warnings.warn(
+            f"skipped {counted(len(absent), 'hit')} that the study lacks or has left out: "
+            f"{listed(absent)}",
+            stacklevel=2,
+        )
+    return np.array(list(dict.fromkeys(columns[columns >= 0].tolist())), np.int64)

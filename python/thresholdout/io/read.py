@@ -328,7 +328,7 @@ class _Joiner:
     def _read(self, paths: list[Path], layout: Layout) -> Source:
         source = read_source(paths, layout)
         self.files += paths
-        self.notes += [f"{paths[0].name}: {note}" for note in source.notes]
+        self.notes += [f"{paths[0].name}: " * (len(paths) == 1) + note for note in source.notes]
         return source
 
     def column(self, name: str, role: str) -> Any:

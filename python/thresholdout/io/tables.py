@@ -105,6 +105,8 @@ def read_parquet(paths: list[Path], layout: Layout) -> Source:
             layout = layout._replace(ids=index[0])
         elif unnamed := [name for name in index if name.startswith("__index_level_")]:
             frame, notes = frame.drop(columns=unnamed), ["skipped the index that pandas stored"]
+        if dates := [name for name, kind in frame.dtypes.items() if kind.kind == "M"]:
+            notes.append(f"read as days since 1970: {listed(dates)}")
         ids = [frame.columns[at] for at in _id_columns(list(frame.columns), layout)]
         # Beside floats, a long number would lose digits.
         whole = {name: str for name in ids if frame[name].dtype.kind in "iu"}

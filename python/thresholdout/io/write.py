@@ -17,6 +17,7 @@ from ..data.vectors import as_text
 from ..support.arrays import Array, Floats
 
 FILESET_PARTS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam", ".bgen", ".bcf", ".vcf")
+NOT_TEXT = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npy")
 STUDY_FILE, ANALYSTS_FILE = "study.json", "analysts.json"
 APPLICATION_ID = 0x54484F4C  # of a ledger: "THOL"
 # A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.
@@ -49,6 +50,8 @@ def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    if path.suffix.lower() in NOT_TEXT:
+        raise ValueError(f"cannot write {path}: tables are text, so name it .csv or .tsv")
     # SQLite keeps part of a ledger in files beside it.
     ledger = path.with_name(re.sub(r"-(journal|wal|shm)$", "", path.name))
     if ledger.is_file() and _is_ledger(ledger):

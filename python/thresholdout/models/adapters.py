@@ -16,6 +16,7 @@ from ..data.splitting import folds
 from ..io.tables import naming
 from ..support.arrays import Array
 from ..support.hashing import digest
+from ..support.progress import following
 from .base import Model
 from .linear import Linear, can_stack, stack
 from .outputs import Want, as_wanted, span
@@ -64,7 +65,7 @@ class Predictors(NamedTuple):
 
     def predict(self, rows: Encoded) -> list[Array]:
         """Return the predictions of each model, with NaN for one that is no number."""
-        return self.apart([part.predict(rows) for part in self.parts])
+        return self.apart([part.predict(rows) for part in following(self.parts)])
 
     def apart(self, blocks: list[Array]) -> list[Array]:
         """Cut columns into a vector for each model; or a matrix, if it fills several."""
@@ -82,6 +83,7 @@ class Adapted(NamedTuple):
     candidates: list[Candidate]
     # For each, its predictions of the training rows if there are any; out of fold, if that can be.
     training: list[Array | None]
+    given: list[Array | None]  # of the holdout, for those that came as `Predictions`
     description: str  # for the log
 
 
@@ -121,13 +123,15 @@ def adapt(
     )
     parts = [
         _predictor(model, context, want, columns)
-        for model in ([stack(engines)] if stacked else engines)
+        for model in following([stack(engines)] if stacked else engines)
     ]
     predictors = Predictors(parts, width)
-    outputs = [None if train is None else part.on_training(train) for part in parts]
+    outputs = [None if train is None else part.on_training(train) for part in following(parts)]
     counts = [_width(part, output) // width for part, output in zip(parts, outputs, strict=True)]
     training: list[Array | None] = []
-    for output, count in zip(outputs, counts, strict=True):
+    given: list[Array | None] = []
+    for part, output, count in zip(parts, outputs, counts, strict=True):
+        given += predictors.apart([part.holdout]) if isinstance(part, Given) else [None] * count
         training += [None] * count if output is None else predictors.apart([output])
     counts = [len(model.names) for model in engines] if stacked else counts
     candidates = [
@@ -148,7 +152,7 @@ def adapt(
     for candidate, own in zip(candidates, training, strict=True):
         if own is not None and own.dtype.kind == "f" and not np.isfinite(own).all():
             raise ValueError(f"{candidate.name} predicts NaN or infinity for a training row")
-    return Adapted(predictors, candidates, training, description)
+    return Adapted(predictors, candidates, training, given, description)
 
 
 def _width(part: Predictor, training: Array | None) -> int:

@@ -72,6 +72,7 @@ class Subject(NamedTuple):
     ratio: Ratio | None = None
     recipe_nats: Floats | None = None  # of each answer, where `stats/recipes.py` has a code for it
     finish: Callable[[Releases], Releases] | None = None  # what the user sees of the releases
+    notes: tuple[str, ...] = ()
 
 
 class Prepared(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from typing_extensions import override
 
+from ..data.response import Response
 from ..data.vectors import as_vector
 from ..mechanisms.reports import Estimand, Play, Term
 from ..models.adapters import Context
@@ -146,6 +147,10 @@ class _OfHits(Measure):
     @override
     def arguments(self) -> dict[str, Any]:
         return {"average": self.average, "positive": self.positive}
+
+    @override
+    def _notes(self, response: Response) -> list[str]:
+        return response.positive_note(self.positive) if self.average in (None, "binary") else []
 
     @override
     def _rule(self, context: Context) -> Rule:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..data.preprocessor import Encoded, Training
-from ..data.response import Response, case_label
+from ..data.response import MOST_SHOWN, Response, case_label, ranks_backwards
 from ..mechanisms.reports import Challenge, Estimand, Foreseen, Play
 from ..models.adapters import Adapted, Candidate, Context, Predictors, adapt, as_models
 from ..models.base import Model
@@ -17,6 +17,7 @@ from ..models.predictions import Predictions
 from ..models.predictors import Column, Given, Predictor
 from ..models.rowwise import HoldoutFailure
 from ..support.arrays import Array, Floats, Indices
+from ..support.text import counted
 from .base import Query, Subject
 from .rules import RatioRule, Rule, Truth
 
@@ -25,8 +26,6 @@ LARGEST = 1e70
 # A model is refused if more than this share of its predictions are no label of the target. A tie
 # that gives 0 between -1 and 1 is far rarer, and labels in another coding far commoner.
 MOST_STRANGE = 0.1
-# A useless model ranks the training rows backwards by this many standard errors once in 30,000.
-REVERSED = 4
 BASELINE = "the baseline"
 
 
@@ -232,6 +231,10 @@ class Measure(Query):
         else:
             response.encode(response.y[:1])
 
+    def _notes(self, response: Response) -> list[str]:
+        """Return what to know in reading the answers."""
+        return []
+
     def _rule(self, context: Context) -> Rule:
         """Return the measure as plain data, or refuse a target that it does not suit."""
         raise NotImplementedError
@@ -255,8 +258,7 @@ class Measure(Query):
         self, context: Context, adapted: Adapted, questions: list[Question], *, paired: bool
     ) -> Trial:
         """Rehearse some questions about adapted models on the training rows. For the library."""
-        known = [part.holdout for part in adapted.predictors.parts if isinstance(part, Given)]
-        if not all(own is None or _is_tame(own) for own in (*known, *adapted.training)):
+        if not all(own is None or _is_tame(own) for own in (*adapted.given, *adapted.training)):
             raise ValueError(
                 f"a prediction is too large to square and sum: keep them below {LARGEST:g}"
             )
@@ -292,9 +294,20 @@ class Measure(Query):
             self.greater_is_better,
             clipped=isinstance(rule, RatioRule) and rule.clip is not None,
             recipe_nats=None if any(coverage) else self._recipe_nats(context, adapted, rehearsal),
+            notes=(*self._notes(context.response), *self._stray_notes(adapted, context.response)),
         )
         payload = Scoring(adapted.predictors, coverage, rehearsal)
         return Trial(subject, foreseen, payload, adapted.candidates)
+
+    def _stray_notes(self, adapted: Adapted, response: Response) -> list[str]:
+        """Count misspelt predictions, unless that could tell which of many labels exist."""
+        if self.wants != "label" or len(response.labels) > MOST_SHOWN:
+            return []
+        if not (
+            count := sum(int(np.count_nonzero(own < 0)) for own in adapted.given if own is not None)
+        ):
+            return []
+        return [f"Judged wrong, as none of {response.shown_labels}: {counted(count, 'prediction')}"]
 
     def _recipe_nats(
         self, context: Context, adapted: Adapted, rehearsal: Rehearsal
@@ -330,12 +343,13 @@ class Measure(Query):
 
 
 def _require_labels(adapted: Adapted, response: Response, kind: str) -> None:
-    given = [part.holdout for part in adapted.predictors.parts if isinstance(part, Given)]
-    for places in (*adapted.training, *given):
-        if places is not None and places.min() < 0 and (places < 0).mean(0).max() > MOST_STRANGE:
+    known = zip(adapted.candidates, adapted.training, adapted.given, strict=True)
+    for candidate, *places in known:
+        if any(own is not None and (own < 0).mean() > MOST_STRANGE for own in places):
             raise ValueError(
-                f"a model predicts much that is none of {response.shown_labels}; "
-                f"{kind} needs those, so recode or threshold it"
+                f"{candidate.name!r} predicts much that is none of "
+                f"{response.shown_labels}; {kind} needs exactly those, so recode or threshold it, "
+                "or leave it out if it is no model"
             )
 
 
@@ -344,13 +358,11 @@ def _require_cases_higher(rehearsal: Rehearsal, adapted: Adapted) -> None:
     if (truth := rehearsal.truth) is None or case_label(truth.response.labels) is None:
         return
     for (name, _, _), scores in zip(adapted.candidates, rehearsal.predicted, strict=True):
-        if scores is not None and scores.std() * truth.positive.std() > 0:
-            z = np.corrcoef(scores, truth.positive)[0, 1] * math.sqrt(len(scores))
-            if z < -REVERSED:
-                raise ValueError(
-                    f"{name} gives controls the higher scores, where cases should have them; pass "
-                    "the model itself, or both columns of its predict_proba"
-                )
+        if scores is not None and ranks_backwards(scores, truth.positive):
+            raise ValueError(
+                f"{name} gives controls the higher scores, where cases should have them; pass "
+                "the model itself, or both columns of its predict_proba"
+            )
 
 
 def _as_source(given: Any) -> Any:

@@ -33,7 +33,9 @@ class Link:
     ) -> None:
         token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
         if not (token and token.isascii() and token.isprintable()):
-            raise ValueError(f"give the custodian's token, or set {TOKEN_VARIABLE} to it")
+            raise ValueError(
+                f"give the token that the custodian sent you, or set {TOKEN_VARIABLE} to it"
+            )
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL as error:
@@ -80,4 +82,6 @@ class Link:
             except httpx.TransportError as error:
                 problem = str(error) or type(error).__name__
             time.sleep(pause)
-        raise ConnectionError(f"no answer from {self.url}: {problem}")
+        raise ConnectionError(
+            f"no answer from {self.url}: {problem}; is the server running at that address?"
+        )

@@ -106,6 +106,11 @@ class Analysts:
         # The prefix keeps a shell from taking it for an option, and lets scanners find a leak.
         token = f"th_{secrets.token_urlsafe(32)}"
         with self._editing() as analysts:
+            alike = [own for own in analysts if own.casefold() == name.casefold()]
+            if alike and name not in analysts:
+                raise ValueError(
+                    f"there is an analyst {alike[0]!r} already; spell it so, or choose another name"
+                )
             earlier = analysts[name].quota if name in analysts else DEFAULT_QUOTA
             analysts[name] = Analyst(name, _changed(earlier, quota), _hashed(token))
         return token

@@ -169,15 +169,19 @@ def serve(
     limits = number(max_megabytes, "max_megabytes", 0.01), number(max_rate, "max_rate", 0.01)
     settings = Settings(str(study.folder), public, bool(tls_cert or behind_proxy), *limits)
     os.environ[SETTINGS_VARIABLE] = json.dumps(settings)
-    uvicorn.run(
-        f"{__name__}:{create_app.__name__}",
-        factory=True,
-        host=host,
-        port=port,
-        workers=whole_number(workers, "workers", 1),
-        ssl_certfile=tls_cert,
-        ssl_keyfile=tls_key,
-        ws="none",
-        # The ledger is the log. An address that was logged might have a token in it.
-        access_log=False,
-    )
+    try:
+        uvicorn.run(
+            f"{__name__}:{create_app.__name__}",
+            factory=True,
+            host=host,
+            port=port,
+            workers=whole_number(workers, "workers", 1),
+            ssl_certfile=tls_cert,
+            ssl_keyfile=tls_key,
+            ws="none",
+            # The ledger is the log. An address that was logged might have a token in it.
+            access_log=False,
+        )
+    except SystemExit as stop:
+        if stop.code:  # Its codes would mean other things on our command line.
+            raise OSError(f"cannot serve on {host}, port {port}; the cause is above") from None

@@ -95,7 +95,12 @@ class Gate:
             token = "" if is_api else request.cookies.get(COOKIE, "")
         analyst = self._analysts.owner(token)
         if analyst is None and is_api:
-            raise _Refused(401, PermissionError("the token is missing, unknown or revoked"))
+            raise _Refused(
+                401,
+                PermissionError(
+                    "the token is missing, unknown or revoked; ask the custodian for one"
+                ),
+            )
         if request.method == "POST" and _is_foreign(request):
             raise _Refused(403, PermissionError("a form from another site is refused"))
         return analyst

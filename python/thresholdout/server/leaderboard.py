@@ -1,6 +1,7 @@
 """A leaderboard that cannot be climbed by chance: a submission challenges its team's own best."""
 
 import os
+import re
 import time
 from collections import Counter
 from functools import lru_cache
@@ -103,15 +104,7 @@ class Leaderboard:
                 request, desk.guard.custodian.context(self._trait).roll.known
             )
             named = {request.name or type(own).__name__: own}
-            # What the final standings will need is asked for now.
-            final = self._study.reserved or self._study.guard
-            shard = "holdout" if self._study.reserved is None else "reserve alone"
-            try:
-                name, *others = final.prepare(self._measure(named), self._trait).subject.names()
-            except ValueError as error:
-                raise ValueError(
-                    str(error).replace("the holdout missing", f"the {shard} missing")
-                ) from None
+            name, *others = self._names(named)
             if others:
                 raise ValueError(f"a submission is one model, and this has {1 + len(others):,}")
             best = _best(ledger, analyst)
@@ -126,6 +119,23 @@ class Leaderboard:
 
         reply = desk.serve(analyst, request, work)
         return self._as_it_stands(reply, analyst, request) if reply.is_repeat else reply
+
+    def _names(self, named: dict[str, Predictions]) -> list[str]:
+        """Check a submission as the final standings will, and return the names of its models."""
+        study, measure = self._study, self._measure(named)
+        try:
+            return list(
+                (study.reserved or study.guard).prepare(measure, self._trait).subject.names()
+            )
+        except ValueError as error:
+            shard = "holdout" if study.reserved is None else "reserve"
+            faults = [re.sub(r" holdout(?= missing| row)", f" {shard}", str(error))]
+        # The team must hear of its bad rows in the holdout too.
+        try:
+            study.guard.prepare(measure, self._trait)
+        except ValueError as error:
+            faults.insert(0, str(error))
+        raise ValueError("; and ".join(dict.fromkeys(faults)))
 
     def _as_it_stands(self, reply: Reply, analyst: Analyst, request: messages.Predictions) -> Reply:
         """Do not call an entry the best again, if another has beaten it since."""

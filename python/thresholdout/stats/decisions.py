@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data.response import Response
-from ..data.vectors import as_vector, is_present
+from ..data.response import Response, ranks_backwards
+from ..data.vectors import as_vector, is_present, is_text
 from ..support.arrays import Array, Flags, Floats, Indices
 from ..support.checks import number, whole_number
 from ..support.display import Display, displayed
@@ -120,7 +120,7 @@ def costs(
     false_positive: float,
     false_negative: float,
     cutoffs: Any = None,
-    positive: float | None = None,
+    positive: float | str | None = None,
 ) -> Costs:
     """Count the errors and their total cost at each cutoff. On a holdout, use `Cost`.
 
@@ -132,9 +132,9 @@ def costs(
         The price of each kind of error.
     cutoffs : sequence of float, optional
         By default every cutoff that gives other calls.
-    positive : float, optional
-        A row is truly positive if its target is this or more; by default, if it has the higher of
-        two labels.
+    positive : float or str, optional
+        A row is truly positive if its target is this number or more, or is this word; by default,
+        if it has the higher of two labels. A higher prediction must favour it.
 
     Returns
     -------
@@ -148,7 +148,7 @@ def costs(
     >>> table.cheapest
     0.4
     """
-    response, scores = _paired(y, predicted)
+    response, scores = _paired(y, predicted, positive)
     prices, truth = (
         Prices.of(false_positive, false_negative),
         positives(response.y, response, positive),
@@ -206,7 +206,9 @@ class CalibrationCurve(NamedTuple):
         return Display(title, self._bins())
 
 
-def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:
+def calibration(
+    y: Any, predicted: Any, bins: int = 10, *, positive: str | None = None
+) -> CalibrationCurve:
     """Compare predictions with the truth. On a holdout, use `Calibration`.
 
     Parameters
@@ -215,6 +217,8 @@ def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:
         The truth, and a prediction for each row.
     bins : int
         The number of bins, which have near equal sizes.
+    positive : str, optional
+        Of two words, the one whose probability is predicted; by default the higher.
 
     Returns
     -------
@@ -229,10 +233,10 @@ def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:
     >>> curve.slope
     2.0
     """
-    response, scores = _paired(y, predicted)
+    response, scores = _paired(y, predicted, positive)
     if np.ptp(scores) == 0:
         raise ValueError("the predictions are constant, so they have no calibration line")
-    truth = response.numbers
+    truth = 1 - response.numbers if is_lower_label(response, positive) else response.numbers
     slope = (scores - scores.mean()) @ truth / (scores.var() * len(scores))
     edges, _, centres = quantile_bins(scores, whole_number(bins, "bins", 1))
     at = np.searchsorted(edges, scores)
@@ -244,7 +248,7 @@ def calibration(y: Any, predicted: Any, bins: int = 10) -> CalibrationCurve:
     )
 
 
-def _paired(y: Any, predicted: Any) -> tuple[Response, Floats]:
+def _paired(y: Any, predicted: Any, positive: float | str | None) -> tuple[Response, Floats]:
     truth, scores = as_vector(y), np.asarray(predicted, dtype=np.float64)
     if truth.ndim != 1 or truth.shape != scores.shape:
         raise ValueError(
@@ -254,7 +258,16 @@ def _paired(y: Any, predicted: Any) -> tuple[Response, Floats]:
     known = is_present(truth)
     if not known.any() or not np.isfinite(scores[known]).all():
         raise ValueError("there must be rows with a target, each with a finite prediction")
-    return Response(truth[known], "y"), scores[known]
+    response, scores = Response(truth[known], "y"), scores[known]
+    # Nothing but their spelling orders two words.
+    if is_text(truth) and response.binary and positive is None:
+        lower, higher = response.labels.tolist()
+        if ranks_backwards(scores, response.numbers):
+            raise ValueError(
+                f"the predictions are higher for {lower!r}, and the positive label is {higher!r}; "
+                f"pass positive={lower!r}"
+            )
+    return response, scores
 
 
 def as_cutoffs(cutoffs: Any) -> Floats:
@@ -265,8 +278,21 @@ def as_cutoffs(cutoffs: Any) -> Floats:
     return values
 
 
-def positives(y: Array, response: Response, positive: float | None) -> Flags:
-    """Tell which rows have a target of `positive` or more; or else the higher of two labels."""
+def is_lower_label(response: Response, positive: Any) -> bool:
+    """Tell whether `positive` is the lower of a target's two words. Refuse any other label."""
+    if positive is None:
+        return False
+    if not (is_text(response.y) and response.binary and positive in response.labels.tolist()):
+        raise ValueError(
+            f"positive={positive!r} must be one of two words that are {response.shown_labels}"
+        )
+    return bool(positive == response.labels[0])
+
+
+def positives(y: Array, response: Response, positive: float | str | None) -> Flags:
+    """Tell which rows have the word `positive`, or that number or more, or the higher label."""
+    if isinstance(positive, str):
+        return np.asarray(response.encode(y) == (not is_lower_label(response, positive)))
     if positive is not None:
         return response.encode(y) >= number(positive, "positive")
     response.require_binary("without positive=, a cost")

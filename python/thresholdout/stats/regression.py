@@ -159,7 +159,7 @@ class Regression(NestedFits):
         self.added = [step.term for step in steps if step.outcome == "entered"]
         self.candidates, self.rows, self.target = candidates, len(train), train.response.name
         self.intercept, self.coef = float(self._intercepts[0]), self._slopes[:, 0]
-        self._steps = steps
+        self._steps, self._has_groups = steps, train.samples.groups is not None
         self._total = float(np.square(self._path.triangle[:, -1]).sum())
         self._rss = float(np.square(self._path.triangle[len(self._path.centre) :, -1]).sum())
         self._error_degrees = self.rows - 1 - len(self._path.centre)
@@ -316,4 +316,7 @@ class Regression(NestedFits):
             )
         refused = [step for step in self._steps[-1:] if step.outcome == "refused"]
         notes = [f"Next best, refused: {step.term} (p = {step.p:.2g})" for step in refused]
+        notes += [
+            "These se and p take the rows as independent, in spite of their groups."
+        ] * self._has_groups
         return Display(title, self._coefficients(), notes=notes)

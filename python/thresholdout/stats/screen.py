@@ -665,8 +665,9 @@ class Screen:
             marked = np.isin(self.index, variants.resolve(hits))
         places = variants.chromosomes[self.index], variants.positions[self.index]
         tested = len(self._tested_log_p())
+        names = self.names if len(self) <= plot.MOST_NAMED else None
         return plot.screen(
-            self.index, self.log10_p, marked, *places, tested, self.inflation, self.trait
+            self.index, self.log10_p, marked, *places, tested, self.inflation, self.trait, names
         )
 
     def _display(self) -> Display:

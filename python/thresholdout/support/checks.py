@@ -48,9 +48,14 @@ def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        from importlib.metadata import requires
+
+        # By their own names, the packages install with or without a clone.
+        marked = (line.partition(";") for line in requires("thresholdout") or ())
+        needed = " ".join(f'"{own.strip()}"' for own, _, when in marked if f"'{name}'" in when)
         raise ImportError(
-            f"this needs {(error.name or name).partition('.')[0]}: in a clone of thresholdout, "
-            f'run pip install ".[{name}]"'
+            f"this needs {(error.name or name).partition('.')[0]}: run pip install {needed}; or in "
+            f'a clone of thresholdout, pip install ".[{name}]"'
         ) from error
 
 

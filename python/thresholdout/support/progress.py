@@ -2,10 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 # A call that ends sooner shows nothing.
 PATIENCE_SECONDS = 1.0
@@ -16,6 +18,13 @@ def report(done: int, total: int | None = None) -> None:
     """Tell the steps done in a pass, and those in all if that is known."""
     if listener := _listener.get():
         listener(done, total)
+
+
+def following(items: Sequence[Item]) -> Iterator[Item]:
+    """Yield items, and report each as a step when the next is asked for."""
+    for done, item in enumerate(items, 1):
+        yield item
+        report(done, len(items))
 
 
 def _is_watched() -> bool:

@@ -89,7 +89,10 @@ impl Account {
     }
 
     pub fn require_open(&self) -> Result<()> {
-        require(!self.closed, || "the account is closed: its final figure has been released".into())
+        require(!self.closed, || {
+            "the account is closed: its final figure has been released, and an account has only one"
+                .into()
+        })
     }
 
     /// Requires room for one more overfit.

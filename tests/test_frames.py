@@ -167,3 +167,21 @@ def test_variants_are_matched_by_allele(rng, tmp_path):
     assert th.Thresholdout(train, other, restart=True).confirm([0, 1]).confirmed.all()
     with pytest.raises(ValueError, match="with other alleles"):
         score.predict(cohort("d", second, backwards, swapped, "T"))
+
+
+def test_out_of_fold_predictions_and_packing_scales_go_by_label(rng):
+    frame = pd.DataFrame(rng.standard_normal((600, 2)) * [1, 1000], columns=["a", "b"])
+    train, holdout = th.Dataset(frame, frame.a.rename("y")).split()
+    shuffled = train.frame.a.sample(frac=1, random_state=0)
+    guard = th.Thresholdout(train, holdout)
+    trial = guard.prepare(th.SquaredError(lambda X: X.a, out_of_fold=shuffled), None)
+    assert trial.foreseen.guess.tolist() == [0]
+    guard.release()
+    packed = th.Dataset(frame[["b", "a"]]).pack(like=th.Dataset(frame))
+    assert abs(packed.take(["a"])[:, 0] - frame.a).max() < 0.05
+
+
+def test_a_mask_whose_index_holds_ids_as_floats():
+    data = th.Dataset(np.eye(3), [0, 1, 2], ids=[17, 5, 9])
+    mask = pd.Series([True, False, False], pd.Index([9.0, 17.0, 5.0], name="id"))
+    assert data.select(rows=mask).ids.tolist() == [9]

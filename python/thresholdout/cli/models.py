@@ -52,8 +52,12 @@ class MeasureName(click.Choice[str]):
 
 
 measure_options = stacked(
-    click.option("--average", type=click.Choice(["binary", "macro", "micro"]), help="For f1."),
-    click.option("--positive", metavar="LABEL", help="For f1: the one label to measure."),
+    click.option(
+        "--average",
+        type=click.Choice(["binary", "macro", "micro"]),
+        help="For f1, precision and recall.",
+    ),
+    click.option("--positive", metavar="LABEL", help="For those: the one label to measure."),
     click.option("--k", type=int, help="For top-k; 2 by default."),
 )
 

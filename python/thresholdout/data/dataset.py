@@ -19,6 +19,7 @@ from . import filters, splitting
 from .arguments import Roles, parse
 from .encoding import Encoding, without_levels
 from .features import Design, Packing, Tabular
+from .matching import match
 from .names import Names
 from .samples import Samples
 from .targets import Targets
@@ -430,6 +431,10 @@ class Dataset:
             if like.shape[1] != design.width:
                 raise ValueError(f"like= has {like.shape[1]:,} columns, not {design.width:,}")
             source = like.design
+            if source.variants.is_comparable(design.variants):
+                matching = match(design.variants, source.variants)
+                matching.require_all()
+                source = source.aligned(matching, design.variants)
             own = like.samples.origin is self.samples.origin and bool(
                 like.samples.mask()[self.rows].any()
             )

@@ -70,8 +70,14 @@ class Names:
         return chosen.astype(np.int64)
 
 
+def repeated_names(names: Sequence[str]) -> list[str]:
+    """Return the names that occur more than once."""
+    if len(set(names)) == len(names):
+        return []
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
 def require_distinct(names: Sequence[str], what: str) -> None:
     """Refuse names that repeat."""
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated := repeated_names(names):
         raise ValueError(f"{what} must differ, but these repeat: {listed(repeated)}")

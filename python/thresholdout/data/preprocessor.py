@@ -9,7 +9,7 @@ from typing_extensions import override
 from ..matrix.sums import Request
 from ..support.arrays import Floats, Indices
 from ..support.caching import cached_property
-from .covariates import CovariateBasis
+from .covariates import CovariateBasis, clip_wide
 from .dataset import Dataset
 from .encoding import Encoding
 from .features import Design, Tabular
@@ -142,6 +142,14 @@ class Training(Encoded):
     def fit(data: Dataset, purpose: str | None, *, indicators: bool = False) -> "Training":
         """Present `data` by a preprocessor of its own. See `Preprocessor.fit`."""
         return Training(data, Preprocessor.fit(data, purpose, indicators=indicators))
+
+    def each_trait(self) -> "list[Training]":
+        """Return the rows of each trait."""
+        return [self.trait(at) for at in range(self.data.y[0].size)]
+
+    def clipped_target(self, rows: Encoded) -> Floats:
+        """Return other rows' target, clipped widely about this range, with this mean for NaN."""
+        return np.nan_to_num(clip_wide(rows.y, *self.response.range), nan=self.response.mean)
 
     def trait(self, trait: str | int) -> "Training":
         """Return the rows that have one trait. The columns stay those that all rows chose."""

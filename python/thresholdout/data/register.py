@@ -1,4 +1,4 @@
-"""The register of open guards: the only state that the Python layer shares across a process.
+"""The register of open guards, which the whole process shares.
 
 It knows which holdouts are held, so that accidents with them are refused. It also keeps count of
 the guards at work, for two things that belong to the whole process: warning filters, and forking.

@@ -12,7 +12,7 @@ from ..support.caching import cached_property
 from ..support.text import listed
 from .frames import is_pandas
 from .table import Table
-from .vectors import as_text, as_vector, is_among, is_text
+from .vectors import as_text, as_vector, is_among, is_text, positions
 
 MALE, FEMALE = 1, 2
 
@@ -210,7 +210,7 @@ class Samples:
                 )
             elif origin.ids is not None and (own.inferred_type == "string" or own.name is not None):
                 spelled = as_text(as_vector(own))
-                places = own.astype(str).get_indexer(origin.ids.spellings(spelled))
+                places = positions(spelled, origin.ids.spellings(spelled))
             else:
                 places = None
             if places is not None and (places[self.numbers] >= 0).all():

@@ -55,7 +55,9 @@ class Custodian:
     """Evaluates prepared queries on the holdout, and releases only what the ledger has charged.
 
     `_evaluate` is the one place where the holdout is read for an answer, and `_publish` is the one
-    exit. Its cells are also hashed, to recognise them; those hashes go only to the ledger.
+    exit. `_solve` does a mixed model's share of that work beforehand, and releases nothing.
+    `has_relatives` is the exception: it tells one fact about the people, uncharged. The cells are
+    also hashed, to recognise them; those hashes go only to the ledger.
     """
 
     def __init__(

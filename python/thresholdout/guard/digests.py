@@ -8,7 +8,8 @@ Digest      Covers                                   Used for
 people      ids or the count of rows; groups         a family's data, with `columns`
 outcomes    those, and the targets                   `analysis`
 analysis    those, and the covariates                a family; finding its verdicts
-everything  those, and `columns` in order            replays
+everything  those, `columns` in order, `components`  replays
+sexes       each person's sex, if a file gives it    figures on X, Y and MT
 =========== ======================================== ==============================
 """
 

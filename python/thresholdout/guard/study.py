@@ -197,7 +197,7 @@ class Study:
             else None,
             filters={name: limit for name, limit in filters.items() if limit is not None},
         )
-        if kept and (file.share == 1) != bool(labels or holdout_files) and labels is None:
+        if kept and labels is None and (file.share == 1) != bool(holdout_files):
             raise ValueError(
                 f"{folder} was set up {'with' if file.share == 1 else 'without'} a second cohort "
                 "as its holdout, and that is fixed"

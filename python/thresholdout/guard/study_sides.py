@@ -121,7 +121,7 @@ def enrol(
     with budget.ledger.transaction() as ledger:
         roster = Roster.load(ledger)
         assert roster is not None
-        roster.split = file.share, file.reserve, file.seed
+        roster.split = file.split
     moved = file._replace(ledger=move_to or file.ledger)
     for old, new in zip(_ledgers(file), _ledgers(moved), strict=True):
         if new != old:

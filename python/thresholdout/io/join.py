@@ -1,13 +1,13 @@
 """Matching the rows of a phenotype or covariate file to those of the data."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from ..data.names import repeated_names
 from ..data.table import Table
 from ..data.vectors import as_text
 from ..support.arrays import Array, Indices
@@ -135,8 +135,5 @@ def _keys(ids: Table) -> list[str]:
 
 
 def _require_unique(ids: list[str], where: str) -> None:
-    if len(set(ids)) < len(ids):
-        raise ValueError(
-            f"{where} lists "
-            f"{listed([key for key, count in Counter(ids).items() if count > 1], 3)} more than once"
-        )
+    if twice := repeated_names(ids):
+        raise ValueError(f"{where} lists {listed(twice, 3)} more than once")

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.names import REPEATED
 from ..data.table import Table
-from ..data.variants import Sites, Variants
+from ..data.variants import Sites, Variants, chromosome_name
 from ..support.arrays import Array, Indices
 from ..support.text import counted, listed
 from .dialect import IsData, has_words_over_numbers
@@ -102,9 +102,9 @@ class Listing(NamedTuple):
         if (sites := variants.sites) is None:
             return True
         given = {field: cells[line].upper() for field, cells in self.sites.items()}
-        own = sites.chromosome[column].upper()
+        own = sites.chromosome[column]
         alleles = {given.get(field) for field in ("allele", "other_allele")} - {None}
-        same = given.get("chromosome", own).removeprefix("CHR") == own.removeprefix("CHR")
+        same = chromosome_name(given.get("chromosome", own)) == chromosome_name(own)
         return same and alleles <= set(sites.alleles(column))
 
 

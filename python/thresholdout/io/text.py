@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import _core
+from ..data.names import repeated_names
 from ..data.table import Table
 from ..data.vectors import as_numbers, as_text, is_text, split_text
 from ..support.arrays import Array, Floats
@@ -59,9 +60,7 @@ class Grid:
     @property
     def repeated(self) -> list[str]:
         """The names that several columns have."""
-        if len(set(self.names)) == len(self.names):
-            return []
-        return [name for name, count in Counter(self.names).items() if count > 1]
+        return repeated_names(self.names)
 
     def transposed(self, features: int | None) -> tuple["Grid", list[str]]:
         """Make each row a column, named by its cell in `features`. Return the samples too."""

@@ -15,9 +15,10 @@ from .. import _core
 from ..data.dataset import Dataset
 from ..data.vectors import as_text
 from ..support.arrays import Array, Floats
+from .tables import WORKBOOKS
 
 FILESET_PARTS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam", ".bgen", ".bcf", ".vcf")
-NOT_TEXT = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npy")
+NOT_TEXT = (*WORKBOOKS, ".parquet", ".pq", ".npy")
 STUDY_FILE, ANALYSTS_FILE = "study.json", "analysts.json"
 APPLICATION_ID = 0x54484F4C  # of a ledger: "THOL"
 # A spreadsheet runs a cell that starts like this, unless it is a lone sign or a number.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.frames import is_pandas
 from ..data.preprocessor import Encoded, Training
 from ..data.provenance import Provenance
 from ..data.response import Response
@@ -245,6 +246,8 @@ def _out_of_fold(
     if isinstance(given, Integral):
         blocks = [_refitted(model, train, want, columns, int(given)) for model in models.values()]
     elif len(given) == len(train):
+        if is_pandas(given) and given.ndim == 1:
+            given = train.samples.aligned(given, "out_of_fold")
         blocks = [as_wanted(given, train.response, want)]
     else:
         raise ValueError(f"out_of_fold must hold {len(train):,} predictions for each model")

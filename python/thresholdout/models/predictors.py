@@ -99,7 +99,7 @@ class Unrehearsed(NamedTuple):
 
     def predict(self, rows: Encoded) -> Array:
         """Check the model and predict, and tell nothing of a failure."""
-        stand_in, predicted = Training(rows.data, rows.preprocessor), None
+        stand_in = Training(rows.data, rows.preprocessor)
         try:
             predicted = self.make(stand_in).on_training(stand_in)
         except Exception:

@@ -65,7 +65,7 @@ class Subject(NamedTuple):
 
     kind: str  # queries of one kind share the counts that set thresholds and charges
     names: Callable[[], Array]  # made only if they are read: there may be a million
-    description: str = ""  # of the models, for the log
+    description: str = ""  # of the models or the function, for the log
     models: tuple[Any, ...] = ()  # the user's own objects
     greater_is_better: bool = True
     clipped: bool = False  # whether values may have been cut off at the bounds

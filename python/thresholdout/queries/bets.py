@@ -41,7 +41,7 @@ class ColumnBets(NamedTuple):
     def evaluate(self, rows: Encoded) -> Flags:
         """Return the verdict on each column."""
         train, response = self.train, self.train.response
-        target = np.nan_to_num(clip_wide(rows.y, *response.range), nan=response.mean)
+        target = train.clipped_target(rows)
         hinges = Hinges.fit(train, rows.samples.units)
         training, holdout = _cohort(train, train.y, hinges), _cohort(rows, target, hinges)
         skewed, verdicts = (

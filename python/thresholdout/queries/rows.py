@@ -43,7 +43,7 @@ class RowValues(NamedTuple):
         rule, units = UnitRule(self.bounds, worst if train.private else None), train.samples.units
         sums = rule.sums(self.training, train.samples, None)
         counts = _counts(sums, units)
-        _require_values(counts, units, train)
+        _require_values(counts, train)
         mean = sums.centre.copy()
         expected = Expected(mean, sums.squares / sums.count, *self.bounds, units, counts=counts)
         return Prepared(self.subject, expected, RowMoments(self.source, rule, mean))
@@ -53,10 +53,10 @@ def _counts(sums: Sums, units: int) -> Floats | None:
     return None if min(sums.count.tolist()) == units else sums.count.copy()
 
 
-def _require_values(counts: Array | None, units: int, train: Training) -> None:
+def _require_values(counts: Array | None, train: Training) -> None:
     if counts is not None and not counts.all():
         raise ValueError("the query is NaN on every training row")
-    if counts is not None and train.private and (counts < units).any():
+    if counts is not None and train.private:
         raise ValueError(
             "a private guard refuses a query that is NaN on some rows, as their count would tell "
             "of them"

@@ -125,9 +125,7 @@ class RemoteGuard:
 
     def leaderboard(self) -> "pd.DataFrame":
         """Return each team's rank, best model, value and interval."""
-        standings = self._link.ask("leaderboard", messages.Leaderboard).standings
-        fields = messages.Standing.model_fields
-        return data_frame({field: [getattr(own, field) for own in standings] for field in fields})
+        return data_frame(self._link.ask("leaderboard", messages.Leaderboard).columns())
 
     def final(self, *_: Any, **__: Any) -> NoReturn:
         """Refuse: only the custodian can ask for exact values."""
@@ -144,7 +142,7 @@ class RemoteGuard:
 
 @displayed
 class RemoteBudget:
-    """The account as it stands on the server, with the fields of `Budget`.
+    """The account on the server, with the fields of `Budget` except `epsilon` and `delta`.
 
     Attributes
     ----------

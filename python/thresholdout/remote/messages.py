@@ -1,6 +1,6 @@
 """All that crosses between an analyst and a custodian's server. It is data, and never code."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -279,6 +279,11 @@ class Leaderboard(Message):
     measure: str
     closed: bool
     standings: list[Standing]
+
+    def columns(self) -> dict[str, list[Any]]:
+        """Return the standings by columns."""
+        fields = Standing.model_fields
+        return {field: [getattr(own, field) for own in self.standings] for field in fields}
 
 
 class Refusal(Message):

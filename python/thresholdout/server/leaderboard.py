@@ -194,8 +194,7 @@ class Leaderboard:
         )
 
     def _columns(self) -> dict[str, list[Any]]:
-        standings, fields = self.standings().standings, messages.Standing.model_fields
-        return {field: [getattr(own, field) for own in standings] for field in fields}
+        return self.standings().columns()
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the standings as a table: with commas for .csv, and else tabs."""

@@ -31,7 +31,7 @@ class Test(Protocol):
 
 
 class Part(NamedTuple):
-    """Columns that were tested apart, on other rows or covariates."""
+    """Columns that were tested apart: on other rows or covariates, or other residuals."""
 
     columns: Indices
     test: Test
@@ -182,7 +182,7 @@ def _least_t(log_p: float) -> float:
 
 def scan(train: Training) -> list[Scan]:
     """Scan each trait on its own rows. Those that are numbers or two labels share one pass."""
-    views = [train.trait(at) for at in range(train.data.y[0].size)]
+    views = train.each_trait()
     shared = [at for at, view in enumerate(views) if not has_classes(view)]
     fits = dict(zip(shared, associate(train, shared), strict=True)) if shared else {}
     return [

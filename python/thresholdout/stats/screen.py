@@ -48,7 +48,7 @@ def screens_of(train: Training, structure: Structure | None = None) -> "list[Scr
     """Screen each trait of rows that are free; given their structure, by a mixed model."""
     if structure is None:
         return [Screen(own) for own in scan(train)]
-    views = [train.trait(at) for at in range(train.data.y[0].size)]
+    views = train.each_trait()
     if any(map(has_classes, views)):
         raise ValueError("a mixed model needs a target of numbers, or of two labels")
     return [Screen(MixedScan(view, structure, structure.residuals(view))) for view in views]
@@ -674,7 +674,7 @@ class Screen:
         title = (
             f"{counted(len(self), 'column')} against {self.trait!r}, on {counted(self.rows, 'row')}"
         )
-        if self._scan.higher is not None:
+        if self.is_binary:
             # A file of genotypes has 1 for a control, which is read as 0.
             is_status = self.variants.sites and self._scan.higher == 1
             title += (

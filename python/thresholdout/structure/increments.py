@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.covariates import REDUNDANT, clip_wide
+from ..data.covariates import REDUNDANT
 from ..data.preprocessor import Encoded, Training
 from ..data.samples import Groups
 from ..support.arrays import Floats, Indices, slices
@@ -53,7 +53,7 @@ class JointModel:
         count, families = int(np.searchsorted(kept, len(train))), _joined(families, groups)[kept]
         self._designs = train.design.at(kept[:count]), holdout.design.at(kept[count:] - len(train))
         self._parts, response = structure.parts, train.response
-        y = np.nan_to_num(clip_wide(holdout.y, *response.range), nan=response.mean)
+        y = train.clipped_target(holdout)
         y, covariates = mean(np.append(train.y, y)), mean(np.vstack([train.basis, holdout.basis])).T
         panel, is_held = structure.panel(self._designs[0]), np.arange(len(kept)) >= count
         if count == len(kept):

@@ -182,7 +182,7 @@ class Structure:
             raise ValueError(f"a mixed model cannot be fitted, with {self.shortfall}")
 
         def work() -> list[Array]:
-            rows = Rows(self.markers.read(train.design), train.y, train.basis.T)
+            rows = Rows(self.panel(train.design), train.y, train.basis.T)
             ratios, heritability = (
                 fit(rows) if like is None else (Ratios(like.genetic), like.heritability)
             )

@@ -25,7 +25,7 @@ pub struct View<'py> {
     starts: Option<Bound<'py, PyAny>>,
 }
 
-/// What a storage can do. A sparse matrix leaves all but its sums to SciPy.
+/// What a storage can do. A sparse matrix leaves all but its sums and missing cells to SciPy.
 trait Storage: ColumnSums + MissingCells {
     fn cells(&self) -> core::Result<&dyn Decode> {
         Err(Error::Input("this storage cannot be read cell by cell".into()))

@@ -57,7 +57,7 @@ impl Calls for Genotypes<'_> {
         rows.iter().for_each(|row| choices[row / 4] |= 1 << (row % 4));
         let widths: Vec<_> = choices.iter().map(|choice| 2 * choice.count_ones()).collect();
         for (&column, out) in columns.iter().zip(out.chunks_mut(rows.count().div_ceil(4))) {
-            let bytes = &self.bytes[column as usize * self.stride()..][..self.stride()];
+            let bytes = self.line(column as usize);
             if rows.count() == self.shape.0 {
                 out.copy_from_slice(bytes);
                 continue;

@@ -145,7 +145,7 @@ impl Genotypes<'_> {
     fn hash_variants(&self, planes: &[Vec<u32>; 4], first: usize, out: &mut [u32]) {
         let [two, missing, one, zero] = DOSAGES.map(|dosage| scramble(dosage as f32));
         for (hash, column) in out.iter_mut().zip(first..) {
-            let bytes = &self.bytes[column * self.stride()..][..self.stride()];
+            let bytes = self.line(column);
             let mut sum = 0_u32;
             for (place, keys) in planes.iter().enumerate() {
                 let (low_bit, high_bit) = (1_u32 << (2 * place), 2_u32 << (2 * place));

@@ -105,7 +105,7 @@ impl MissingCells for Genotypes<'_> {
         let calls = |word: u64| word & !(word >> 1) & 0x5555_5555_5555_5555;
         let (mut masks, mut missing) = (vec![0; self.stride().div_ceil(8)], Vec::new());
         for (at, &column) in columns.iter().enumerate() {
-            let bytes = &self.bytes[column as usize * self.stride()..][..self.stride()];
+            let bytes = self.line(column as usize);
             let (words, rest) = bytes.as_chunks();
             missing.clear();
             dispatch!(level, _ => {

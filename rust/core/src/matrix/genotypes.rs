@@ -41,6 +41,12 @@ impl<'a> Genotypes<'a> {
     pub(crate) fn stride(&self) -> usize {
         self.shape.0.div_ceil(4)
     }
+
+    /// The bytes of one variant.
+    #[inline(always)]
+    pub(crate) fn line(&self, column: usize) -> &'a [u8] {
+        &self.bytes[column * self.stride()..][..self.stride()]
+    }
 }
 
 impl Decode for Genotypes<'_> {
@@ -54,7 +60,7 @@ impl Decode for Genotypes<'_> {
 
     fn decode(&self, _: Level, rows: Rows, columns: &[i64], out: &mut [f64], stride: usize) {
         for (&column, out) in columns.iter().zip(out.chunks_mut(stride)) {
-            let bytes = &self.bytes[column as usize * self.stride()..][..self.stride()];
+            let bytes = self.line(column as usize);
             let mut done = 0;
             if let Rows::Span { start, len } = rows
                 && start % 4 == 0

@@ -46,7 +46,7 @@ impl Tally {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Account {
-    /// The number of rounds so far. A round is a batch, a confirmation or a change of limits.
+    /// The number of rounds so far. A round is any release, a failure or a change of limits.
     pub round: u64,
     pub nats: f64,
     pub overfit_limit: u64,

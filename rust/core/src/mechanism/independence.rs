@@ -7,7 +7,7 @@
 use super::betting::{Turn, wins};
 use super::lanes::fold_lanes;
 use crate::matrix::check_indices;
-use crate::stats::normal_quantile;
+use crate::stats::level_quantile;
 use crate::tile::Runtime;
 use crate::{Result, ensure};
 
@@ -310,8 +310,7 @@ impl<'a> Fit<'a> {
         let sandwich: f64 = units.iter().map(|unit| unit.product * unit.product).sum();
         let classical: f64 =
             column.iter().zip(&self.weights).map(|(x, weight)| (weight * x).powi(2)).sum();
-        // Past 700 nats the tail underflows, and the quantile is all but its bound.
-        let needed = normal_quantile((-level).exp()).min((2.0 * level).sqrt());
+        let needed = level_quantile(level);
         total > needed * sandwich.max(classical).sqrt()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::accounting::{Account, UNLIMITED};
 use super::report::charge_choice;
-use crate::stats::normal_quantile;
+use crate::stats::level_quantile;
 
 /// The nats of a typical answer about a model, as `benches/choosing.py` measures them.
 const TYPICAL_NATS: f64 = 4.0;
@@ -19,8 +19,7 @@ pub fn foreseen_errors(models: u64, beta: f64, account: &Account) -> f64 {
     next.round += 1;
     charge_choice(models, &mut next);
     let level = next.sampling_level(2.0, beta);
-    // Past 700 nats the tail underflows, and the quantile is all but its bound.
-    let quantile = normal_quantile((-level).exp()).min((2.0 * level).sqrt());
+    let quantile = level_quantile(level);
     // What the bets, the grids and the rounding add on 10,000 rows, by `benches/choosing.py`.
     1.15 * quantile + 0.35
 }

@@ -156,6 +156,6 @@ impl<'a> Solver<'a> {
 
 /// The product over the length of the shorter.
 #[inline(always)]
-fn dot(one: &[f64], other: &[f64]) -> f64 {
+pub(super) fn dot(one: &[f64], other: &[f64]) -> f64 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }

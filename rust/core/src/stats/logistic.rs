@@ -5,6 +5,7 @@
 
 use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 
+use super::least_squares::dot;
 use crate::tile::Runtime;
 use crate::{Result, ensure};
 
@@ -237,10 +238,6 @@ fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
     }
     let exponent: i32x16<S> = (doublings + 127.0).to_int();
     sum * (exponent << 23).bitcast::<f32x16<S>>()
-}
-
-fn dot(one: &[f64], other: &[f64]) -> f64 {
-    one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
 
 /// The lower triangle `R` with `R A R' = I`, from that of `A`, if `A` is positive definite.

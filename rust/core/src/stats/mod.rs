@@ -26,6 +26,12 @@ pub fn normal_quantile(tail: f64) -> f64 {
     SQRT_2 * erfc_inv(2.0 * tail)
 }
 
+/// The point that a standard normal exceeds with probability `exp(-level)`.
+pub(crate) fn level_quantile(level: f64) -> f64 {
+    // Past 700 nats the tail underflows, and the quantile is all but its bound.
+    normal_quantile((-level).exp()).min((2.0 * level).sqrt())
+}
+
 fn normal_log_tail(z: f64) -> f64 {
     if z < 30.0 {
         (erfc(z / SQRT_2) / 2.0).ln()

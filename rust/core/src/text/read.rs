@@ -20,7 +20,7 @@ pub struct Syntax<'a> {
 pub struct Parsed {
     /// The number of rows that were written.
     pub rows: usize,
-    /// Each column in which some cell is text, with its cells joined by NUL.
+    /// Each column in which some cell is text, with a NUL after each cell.
     pub text: Vec<(usize, String)>,
 }
 

@@ -16,7 +16,7 @@ impl Column<'_> {
     }
 }
 
-/// The rows of a table, in bands, with numbers to eight significant digits and NaN as `NA`.
+/// The rows of a table, in bands, with NaN as `NA`. Numbers below 1e7 get eight significant digits.
 pub fn write(runtime: &Runtime, columns: &[Column], separator: u8) -> Result<Vec<Vec<u8>>> {
     let rows = columns.first().map_or(0, Column::count);
     ensure!(columns.iter().all(|column| column.count() == rows), "the columns differ in length");

@@ -67,7 +67,7 @@ pub fn append(input: &mut dyn BufRead, buffer: &mut Vec<u8>) -> Result<bool> {
     Ok(true)
 }
 
-pub fn parse(bytes: &[u8], people: usize, dictionary: &Dictionary) -> Result<Record> {
+pub fn parse(level: Level, bytes: &[u8], people: usize, dictionary: &Dictionary) -> Result<Record> {
     let mut fields = Cursor(bytes);
     let (site_bytes, _) = (fields.word()?, fields.word()?);
     let mut site = Cursor(fields.take(site_bytes as usize)?);
@@ -101,7 +101,7 @@ pub fn parse(bytes: &[u8], people: usize, dictionary: &Dictionary) -> Result<Rec
     }
     ensure!(calls.or(dosages).is_some(), "FORMAT has neither GT nor DS");
     if let (Some(Values { kind: INT8, each: 2, bytes }), None, 2) = (calls, dosages, alleles)
-        && dispatch!(Level::new(), _ => plain_calls(bytes, &mut record.dosages))
+        && dispatch!(level, _ => plain_calls(bytes, &mut record.dosages))
     {
         return Ok(record);
     }

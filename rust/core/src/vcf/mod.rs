@@ -127,8 +127,8 @@ impl Reader {
         let numbered = spans.into_iter().zip(self.records + 1..);
         let records = runtime.map(buffer.len(), numbered, |(span, number)| {
             match dictionary {
-                Some(dictionary) => binary::parse(&buffer[span], people, dictionary),
-                None => text::parse(&buffer[span], people),
+                Some(dictionary) => binary::parse(runtime.level, &buffer[span], people, dictionary),
+                None => text::parse(runtime.level, &buffer[span], people),
             }
             .map_err(|error| Error::Input(format!("in record {number}, {error}")))
         });

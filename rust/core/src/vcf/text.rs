@@ -41,7 +41,7 @@ pub fn append(input: &mut dyn BufRead, buffer: &mut Vec<u8>) -> Result<bool> {
     }
 }
 
-pub fn parse(line: &[u8], people: usize) -> Result<Record> {
+pub fn parse(level: Level, line: &[u8], people: usize) -> Result<Record> {
     let fields: Vec<_> = line.trim_ascii_end().splitn(10, |&byte| byte == b'\t').collect();
     let &[chromosome, position, name, reference, others, _, _, _, format, calls] = &fields[..]
     else {
@@ -62,7 +62,7 @@ pub fn parse(line: &[u8], people: usize) -> Result<Record> {
     let (call_at, dosage_at) = (place(b"GT"), place(b"DS"));
     ensure!(call_at.or(dosage_at).is_some(), "FORMAT has neither GT nor DS");
     let is_plain = format == b"GT" && record.alleles.len() == 2 && record.alleles[1] != ".";
-    if is_plain && dispatch!(Level::new(), _ => plain_calls(calls, &mut record.dosages)) {
+    if is_plain && dispatch!(level, _ => plain_calls(calls, &mut record.dosages)) {
         return Ok(record);
     }
     let (mut call, mut dosages, mut start) = (Vec::new(), Vec::new(), 0);

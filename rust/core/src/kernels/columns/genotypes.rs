@@ -73,8 +73,7 @@ impl Genotypes<'_> {
         for (first, records) in strip.step_by(TOGETHER).zip(out.chunks_mut(TOGETHER * width)) {
             tables.clear();
             for (column, record) in (first..).zip(records.chunks_mut(width)) {
-                let counts =
-                    count_codes(&self.bytes[column * self.stride()..][..self.stride()], selection);
+                let counts = count_codes(self.line(column), selection);
                 let values = describe(counts, column, request, record);
                 tables.push((
                     values.map(F::of),

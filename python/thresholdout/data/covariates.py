@@ -93,9 +93,14 @@ class CovariateBasis:
         return {**vars(self), "basis": self.basis[:0]}
 
 
+def wide_range(low: Any, high: Any) -> tuple[Any, Any]:
+    """Return a range with as much again on each side."""
+    return 2 * low - high, 2 * high - low
+
+
 def clip_wide(values: Floats, low: Any, high: Any) -> Floats:
     """Tame wild values, yet leave ordinary ones linear: a kink would correlate with other kinks."""
-    return np.asarray(np.clip(values, 2 * low - high, 2 * high - low))
+    return np.asarray(np.clip(values, *wide_range(low, high)))
 
 
 def independent_columns(centred: Floats) -> list[int]:

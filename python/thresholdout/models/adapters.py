@@ -197,7 +197,9 @@ def _predictor(model: Any, context: Context, want: Want, columns: Any) -> Predic
 
         def converted(cells: Array) -> Array:
             with nullcontext() if not model.files else naming(model.files[0]):
-                return as_wanted(cells, context.response, want, classes).reshape(len(cells), -1)
+                own = as_wanted(cells, context.response, want, classes).reshape(len(cells), -1)
+            # In this order `Predictors.apart` gives views, however often it is called.
+            return np.asfortranarray(own) if span(context.response, want) == 1 else own
 
         return Given(converted(holdout), None if training is None else converted(training))
     make = partial(_rehearsed, model, want, columns)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from ..data.covariates import ANCESTRY, clip_wide, residual
+from ..data.covariates import ANCESTRY, clip_wide, residual, wide_range
 from ..data.preprocessor import Encoded, Training
 from ..data.vectors import as_numbers
 from ..matrix.block import DECODED_CELLS
@@ -77,9 +77,7 @@ class ColumnBets(NamedTuple):
         targets = [left(np.clip(left(holdout.target), -limit, limit)) for limit in (0.5, 3)]
         trained = self.train.design.select(self.columns).sums(Request(extremes=True))
         low, high = trained.centre + trained.least, trained.centre + trained.greatest
-        request = Request(
-            np.vstack([*targets, holdout.basis]), clip=(2 * low - high, 2 * high - low)
-        )
+        request = Request(np.vstack([*targets, holdout.basis]), clip=wide_range(low, high))
         sums = rows.design.select(self.columns).sums(request)
         spread = sums.squares - np.square(sums.linear[:, 2:]).sum(axis=1)
         z = (self.signs[:, None] * sums.linear[:, :2]).max(axis=1) / np.sqrt(spread)

@@ -29,7 +29,7 @@ class Allowance(NamedTuple):
     requests: int = 0
 
 
-# A fifth of a default account's overfits. These nats leave another analyst's interval about six
+# A fifth of a default account's overfits. These nats leave another analyst's interval six to nine
 # times an ordinary one, and pay for a dozen answers about models.
 DEFAULT_QUOTA = Allowance(overfits=20, nats=60.0, requests=1000)
 

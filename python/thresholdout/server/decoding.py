@@ -175,9 +175,8 @@ class Decoder:
 
     def _for_each_row(self, given: messages.Predictions | str | None) -> Predictions | str | None:
         if isinstance(given, str):
-            _ = (
-                self._train
-            )  # A file of labels may have other columns, which nobody is meant to use.
+            # A file of labels may have other columns, which nobody is meant to use.
+            _ = self._train
         return (
             predictions(given, self._context.roll.known)
             if isinstance(given, messages.Predictions)

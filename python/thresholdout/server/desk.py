@@ -100,7 +100,7 @@ class Desk:
                 if own <= 0 and (needs_overfit or field != "overfits"):
                     return Reply.refusing(_spent(analyst, f"has no {field} left"))
             self._custodian.analyst = analyst.name
-            reply, after = self._within(analyst, left, work), ledger.account()
+            reply, after = self._within(ledger, analyst, left, work), ledger.account()
             spent = after.overfits_spent - before.overfits_spent
             analyst.charge(ledger, Allowance(spent, after.nats - before.nats, 1))
             if after.round != before.round:
@@ -108,26 +108,29 @@ class Desk:
         return reply
 
     def _within(
-        self, analyst: Analyst, left: Allowance, work: Callable[[Transaction], Reply]
+        self,
+        ledger: Transaction,
+        analyst: Analyst,
+        left: Allowance,
+        work: Callable[[Transaction], Reply],
     ) -> Reply:
         """Do the work. If it turns out to cost too much, tell and charge only that."""
-        with self._ledger.transaction() as ledger:
-            before = ledger.account()
-            try:
-                with self._ledger.transaction():
-                    reply, after = self._attempt(ledger, work), ledger.account()
-                    if after.round == before.round:
-                        return reply
-                    refused = _core.charge_failure(queries=0, overfit=False, account=before)
-                    refused = _core.charge_choice(count=RARER, account=refused)
-                    if (
-                        after.overfits_spent - before.overfits_spent > left.overfits
-                        or after.nats > refused.nats + left.nats
-                    ):
-                        raise _PastQuota
+        before = ledger.account()
+        try:
+            with self._ledger.transaction():
+                reply, after = self._attempt(ledger, work), ledger.account()
+                if after.round == before.round:
                     return reply
-            except _PastQuota:
-                ledger.append(refused, Entry("past quota", analyst=analyst.name))
+                refused = _core.charge_failure(queries=0, overfit=False, account=before)
+                refused = _core.charge_choice(count=RARER, account=refused)
+                if (
+                    after.overfits_spent - before.overfits_spent > left.overfits
+                    or after.nats > refused.nats + left.nats
+                ):
+                    raise _PastQuota
+                return reply
+        except _PastQuota:
+            ledger.append(refused, Entry("past quota", analyst=analyst.name))
         problem = f"has {left.overfits:,} overfits and {left.nats:.0f} nats left, and that was more"
         return Reply.refusing(_spent(analyst, f"{problem}. Ask less at once, as with select"))
 

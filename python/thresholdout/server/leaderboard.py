@@ -62,8 +62,10 @@ class Leaderboard:
         with study.budget.ledger.transaction() as ledger:
             for table in TABLES:
                 ledger.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-            terms: Any = ledger.execute("SELECT rule, trait FROM board").fetchone()
-        return terms if terms is None else (terms[0], terms[1])
+            rows: list[tuple[str, str | None]] = list(
+                ledger.execute("SELECT rule, trait FROM board")
+            )
+        return rows[0] if rows else None
 
     @classmethod
     def of(cls, study: Study) -> "Leaderboard | None":
@@ -128,8 +130,9 @@ class Leaderboard:
                 (study.reserved or study.guard).prepare(measure, self._trait).subject.names()
             )
         except ValueError as error:
-            shard = "holdout" if study.reserved is None else "reserve"
-            faults = [re.sub(r" holdout(?= missing| row)", f" {shard}", str(error))]
+            if study.reserved is None:
+                raise
+            faults = [re.sub(r" holdout(?= missing| row)", " reserve", str(error))]
         # The team must hear of its bad rows in the holdout too.
         try:
             study.guard.prepare(measure, self._trait)
@@ -193,16 +196,14 @@ class Leaderboard:
             measure=self._rule.kind, closed=bool(exact), standings=standings
         )
 
-    def _columns(self) -> dict[str, list[Any]]:
-        return self.standings().columns()
-
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the standings as a table: with commas for .csv, and else tabs."""
-        write_table(path, self._columns(), self._study.budget.files)
+        write_table(path, self.standings().columns(), self._study.budget.files)
 
     def _display(self) -> Display:
-        state = "final standings" if self.standings().closed else "standings so far"
-        return Display(f"{self._rule.kind}: {state}", self._columns())
+        board = self.standings()
+        state = "final standings" if board.closed else "standings so far"
+        return Display(f"{self._rule.kind}: {state}", board.columns())
 
 
 def _best(ledger: Transaction, analyst: Analyst) -> bytes | None:
